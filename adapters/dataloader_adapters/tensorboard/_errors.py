@@ -1,0 +1,19 @@
+"""What can go wrong between this client and the server."""
+
+from dataloader import DataLoaderError
+
+
+class TensorBoardError(DataLoaderError):
+    """The server could not be reached, refused, or did not answer as TensorBoard does."""
+
+
+class Unreachable(TensorBoardError, ConnectionError):
+    """A failure that may pass. It is an `OSError`, which is what retrying code looks for."""
+
+
+class Silent(Unreachable):
+    """The server kept the client waiting past its timeout."""
+
+
+class FormTooLarge(TensorBoardError):
+    """The server takes fewer run names in one POST."""
