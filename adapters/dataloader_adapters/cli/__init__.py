@@ -1,0 +1,5 @@
+"""The `dataloader` command."""
+
+from ._main import main
+
+__all__ = ["main"]

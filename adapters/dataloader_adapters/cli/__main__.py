@@ -1,0 +1,5 @@
+"""`python -m dataloader_adapters.cli` is the `dataloader` command."""
+
+from . import main
+
+raise SystemExit(main())

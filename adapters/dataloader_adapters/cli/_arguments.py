@@ -1,0 +1,122 @@
+"""The commands and their options. Command `name` is run by `run(arguments)` in module `_name`."""
+
+import argparse
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ._errors import UsageError
+from ._output import STANDARD_OUTPUT, open_output
+
+_URL_HELP = "a running TensorBoard, as shown in the browser"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse quotes a wrong choice, and a misplaced URL may hold a token.
+        message = re.sub(r"(invalid choice): '.*[?@].*'( \(choose from)", r"\1\2", message)
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+    def print_help(self, file: object = None) -> None:
+        with open_output(STANDARD_OUTPUT) as stream:
+            stream.write(self.format_help())
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="dataloader", description="Load many things in few requests.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, declare_options in [
+        ("demo", "show what batching and caching save, in requests and time", _declare_demo),
+        ("scalars", "show or export the scalar series of a TensorBoard", _declare_scalars),
+    ]:
+        declare_options(commands.add_parser(name, help=summary, description=summary))
+
+    arguments, extras = parser.parse_known_args(argv)
+    if extras and extras[0].startswith("--"):
+        parser.error(f"unknown option {extras[0].partition('=')[0]}")
+    if extras:
+        # Not shown: the usual cause is a header, with its token, that lacks quotes.
+        parser.error("unexpected argument; put quotes around a value that holds spaces")
+    return arguments
+
+
+def _declare_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "url", metavar="URL", nargs="?", help=f"{_URL_HELP} (default: a built-in source)"
+    )
+    _declare_connection(parser)
+
+
+def _declare_scalars(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="URL", help=_URL_HELP)
+    for noun in ("run", "tag"):
+        parser.add_argument(
+            f"--{noun}",
+            metavar="REGEX",
+            type=_pattern,
+            action="append",
+            default=[],
+            help=f"only {noun}s with a match anywhere in their name; repeat it to add more",
+        )
+    parser.add_argument(
+        "--format",
+        choices=["table", "csv", "json"],
+        type=str.lower,
+        help="default: csv or json if FILE ends so, else table",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="-", help="write here, not to standard output"
+    )
+    parser.add_argument(
+        "--no-multiplex", action="store_true", help="one GET for each series, and no POST"
+    )
+    _declare_connection(parser)
+
+
+def _declare_connection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-H",
+        "--header",
+        metavar="'NAME: VALUE'",
+        type=_header,
+        action="append",
+        default=[],
+        help="send this with every request; may be repeated",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=20.0,
+        help="give up on a server that is silent this long (default: %(default)g)",
+    )
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return re.compile(text)
+    except (re.error, OverflowError) as error:
+        hint = "; for any text write .* and not *" if text.startswith("*") else ""
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a valid regular expression: {error}{hint}"
+        ) from None
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition(":"))
+    if not (name and value):
+        raise argparse.ArgumentTypeError("expected 'Name: value', with the colon and in quotes")
+    return name, value
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError("expected a number of seconds above zero")
+    return seconds

@@ -1,0 +1,137 @@
+"""`dataloader demo [URL]`: what batching and caching save, counted and timed."""
+
+import asyncio
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import NamedTuple
+
+from rich import box
+from rich.table import Table
+
+from .._demo_source import DemoSource
+from ..tensorboard import Series
+from ._connection import Connection, connect
+from ._output import STANDARD_OUTPUT, open_output
+from ._terminal import draw, progress_bar
+from ._text import counted, duration, printable
+
+# A demo should not pull everything from a large server, twice, one request at a time.
+_MAX_TAGS = 4
+_MAX_RUNS = 60
+
+
+class _Selection(NamedTuple):
+    first: list[Series]
+    wider: list[Series]
+
+
+class _Step(NamedTuple):
+    name: str
+    series: int
+    requests: str
+    seconds: float
+
+
+def run(arguments: Namespace) -> None:
+    asyncio.run(_demonstrate(arguments))
+
+
+async def _demonstrate(arguments: Namespace) -> None:
+    if arguments.url is not None:
+        await _compare(arguments.url, arguments, "the TensorBoard at {}")
+        return
+    async with DemoSource(runs=_MAX_RUNS) as source:
+        adds = f"which adds {duration(source.latency)} of latency to each request"
+        await _compare(source.url, arguments, "a built-in loopback source at {}, " + adds)
+
+
+async def _compare(url: str, arguments: Namespace, source_template: str) -> None:
+    async with (
+        connect(url, arguments.header, arguments.timeout, multiplex=None) as batching,
+        connect(url, arguments.header, arguments.timeout, multiplex=False) as single,
+    ):
+        with progress_bar() as progress:
+            task = progress.add_task("Measuring", total=2)
+            selection = _select(await batching.all_series())
+            with_batches = await _walk_through(batching, selection)
+            progress.advance(task)
+            without = await _walk_through(single, selection)
+        could_batch = batching.board.scalars.stats().multiplexing
+
+    runs, tags = (len(set(names)) for names in zip(*selection.wider, strict=True))
+    with open_output(STANDARD_OUTPUT) as stream:
+        draw(printable(f"Source: {source_template.format(batching.address)}."), stream)
+        draw(f"Loading scalar series of {counted(tags, 'tag')} and {counted(runs, 'run')}.", stream)
+        stream.write("\n")
+        draw(_table(with_batches, without), stream)
+        stream.write("\n")
+        draw(_conclusion(with_batches[0], without[0], could_batch), stream)
+
+
+def _select(found: list[Series]) -> _Selection:
+    """The commonest tags; the first selection leaves out a sixth of the runs, to widen into."""
+    tags = dict(Counter(series.tag for series in found).most_common(_MAX_TAGS))
+    runs = sorted({series.run for series in found if series.tag in tags})[:_MAX_RUNS]
+    wider = [series for series in found if series.tag in tags and series.run <= runs[-1]]
+    if len(runs) == 1:
+        return _Selection(wider[:-1] or wider, wider)
+    first_runs = runs[: len(runs) * 5 // 6]
+    return _Selection([series for series in wider if series.run in first_runs], wider)
+
+
+async def _walk_through(connection: Connection, selection: _Selection) -> list[_Step]:
+    scalars = connection.board.scalars
+    first, wider = selection
+
+    async def measure(
+        name: str, action: Callable[[list[Series]], Awaitable[object]], series: list[Series]
+    ) -> _Step:
+        connection.requests.clear()
+        started = perf_counter()
+        await action(series)
+        seconds = perf_counter() - started
+        return _Step(name, len(series), connection.describe_requests(), seconds)
+
+    return [
+        await measure("cold load", scalars.load_many, first),
+        await measure("warm load", scalars.load_many, first),
+        await measure("wider selection", scalars.load_many, wider),
+        await measure("refresh", scalars.refresh, wider),
+    ]
+
+
+def _table(with_batches: list[_Step], without: list[_Step]) -> Table:
+    table = Table("step", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("series", justify="right")
+    for heading, style in (("with multiplexing", "green"), ("without", "")):
+        table.add_column(heading, justify="right", style=style)
+        table.add_column("time", justify="right", style=style)
+    for batched, single in zip(with_batches, without, strict=True):
+        table.add_row(
+            batched.name,
+            str(batched.series),
+            batched.requests,
+            duration(batched.seconds),
+            single.requests,
+            duration(single.seconds),
+        )
+    return table
+
+
+def _conclusion(batched: _Step, single: _Step, could_batch: bool) -> str:
+    if could_batch:
+        cold = (
+            f"The cold load took {batched.requests} in place of {single.requests},"
+            f" at {single.seconds / batched.seconds:.1f}x the speed."
+        )
+    else:
+        cold = (
+            "Both columns used single GETs: the server refuses POSTs,"
+            " or the URL or DATALOADER_MULTIPLEX turns multiplexing off."
+        )
+    return (
+        f"{cold}\nThe warm load came from the cache, and the wider one fetched only what was new."
+        "\nThe refresh fetched everything again, while readers kept the old values."
+    )

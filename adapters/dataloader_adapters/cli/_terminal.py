@@ -1,0 +1,34 @@
+"""Drawing with rich. Its markup is off everywhere, because names come from other people."""
+
+import io
+import sys
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+_UNLIMITED_WIDTH = 100_000
+
+
+def draw(renderable: RenderableType, stream: TextIO) -> None:
+    """Fit a terminal's width. Elsewhere nothing is wrapped, so that `grep` finds whole names."""
+    width = None if stream.isatty() else _UNLIMITED_WIDTH
+    console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    # Written here and not by rich, which would exit the process on a closed pipe.
+    with console.capture() as capture:
+        console.print(renderable)
+    stream.writelines(f"{line.rstrip()}\n" for line in io.StringIO(capture.get()))
+
+
+def progress_bar() -> Progress:
+    """A bar on standard error that leaves no trace, and is not drawn unless that is a terminal."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )

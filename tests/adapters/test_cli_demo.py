@@ -1,0 +1,56 @@
+"""`dataloader demo`, and the built-in source behind it."""
+
+import re
+
+from dataloader import NotFound
+from dataloader_adapters._demo_source import DemoSource
+from dataloader_adapters.tensorboard import Series, TensorBoard
+
+from .command_line import dataloader
+
+
+def counts(output):
+    """Each step's series, and its requests with and without multiplexing."""
+    rows = [re.split(r"\s{2,}", line) for line in output.splitlines()]
+    return {row[0]: (row[1], row[2], row[4]) for row in rows if re.match(r".* m?s$", row[-1])}
+
+
+async def test_the_built_in_demo():
+    result = await dataloader("demo")
+    assert (result.status, result.err) == (0, "")
+    assert re.search("built-in loopback source.*20 ms", result.out)
+    assert counts(result.out) == {
+        "cold load": ("200", "4 POSTs", "200 GETs"),
+        "warm load": ("200", "none", "none"),
+        "wider selection": ("240", "4 POSTs", "40 GETs"),
+        "refresh": ("240", "4 POSTs", "240 GETs"),
+    }
+
+
+async def test_on_a_real_tensorboard_it_reports_what_the_server_saw(proxy):
+    result = await dataloader("demo", proxy.url)
+    assert "built-in" not in result.out
+    steps = counts(result.out).values()
+    assert proxy.series_requests() == {
+        method: sum(int(step[column].split()[0]) for step in steps if step[column] != "none")
+        for method, column in (("POST", 1), ("GET", 2))
+    }
+    assert counts(result.out)["cold load"] == ("200", "4 POSTs", "200 GETs")
+
+
+async def test_it_claims_no_gain_where_it_cannot_batch():
+    async with DemoSource(runs=1, latency=0) as source:
+        result = await dataloader("demo", f"{source.url}/?tensorboardColab=true")
+    assert counts(result.out)["wider selection"] == ("4", "1 GET", "1 GET")
+    assert "Both columns used single GETs" in result.out
+
+
+async def test_the_source_answers_alike_on_both_routes_and_counts_them():
+    wanted = [Series("run-00", "train/loss"), Series("run-99", "train/loss")]
+    async with DemoSource(runs=1, latency=0) as source:
+        for multiplex in (True, False):
+            async with TensorBoard(source.url, multiplex=multiplex) as board:
+                found, missing = await board.scalars.load_many(wanted, return_exceptions=True)
+            assert found == source.curves["run-00"]["train/loss"]
+            assert isinstance(missing, NotFound)
+    assert source.requests == {"POST": 1, "GET": 2}
