@@ -1,0 +1,94 @@
+"""One batch: its unsettled items, and who waits for each."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from dataloader.waiter import NOBODY, Crowd, Waiter
+
+if TYPE_CHECKING:
+    from dataloader.call import Call
+    from dataloader.dispatcher import Dispatcher
+    from dataloader.keys import Key
+    from dataloader.requests import Refresh, Request
+    from dataloader.runtime import Cancellable
+
+
+class Batch:
+    __slots__ = (
+        "begun",
+        "call",
+        "dispatcher",
+        "followers",
+        "group",
+        "half_abandoned",
+        "needed_by",
+        "probe",
+        "single",
+        "timer",
+        "waiters",
+    )
+
+    def __init__(self, dispatcher: Dispatcher, group: Hashable) -> None:
+        self.dispatcher = dispatcher
+        self.group = group
+        # In first-asked order. An item leaves this table as it settles.
+        self.waiters: dict[Key, Waiter] = {}
+        # Once a fetch has begun, its answer may predate any later change to the source.
+        self.begun = False
+        # Goes by the one-item route.
+        self.single = False
+        # Goes whole although the loader has fallen back, to see whether batches work again.
+        self.probe = False
+        # With `cancel_abandoned`: some callers have left, so settling the rest ends the call.
+        self.half_abandoned = False
+        self.call: Call | None = None
+        self.timer: Cancellable | None = None
+        # Refreshes that fetch some of its items again when this batch has ended.
+        self.followers: dict[Refresh, None] | None = None
+        # Requests that callbacks made for items of this batch.
+        self.needed_by: set[Request] | None = None
+
+    def join(self, key: Key, waiter: Waiter) -> None:
+        present = self.waiters[key]
+        if present is NOBODY:
+            self.waiters[key] = waiter
+        elif type(present) is Crowd:
+            present.members[waiter] = None
+        elif present is not waiter:
+            self.waiters[key] = Crowd(present, waiter)
+
+    def has(self, key: Key, waiter: Waiter) -> bool:
+        present = self.waiters.get(key)
+        return present is waiter or (type(present) is Crowd and waiter in present.members)
+
+    def leave(self, key: Key, waiter: Waiter) -> bool:
+        """Remove one of the item's waiters. True if it was the last."""
+        present = self.waiters[key]
+        if type(present) is Crowd:
+            del present.members[waiter]
+            if present.members:
+                return False
+        self.waiters[key] = NOBODY
+        return True
+
+    def need(self, request: Request) -> None:
+        """Note that a callback waits for this batch, which may then use a lent slot."""
+        if self.needed_by is None:
+            self.needed_by = set()
+        self.needed_by.add(request)
+        self.dispatcher.slots.hurry(self)
+
+    def is_needed(self) -> bool:
+        """Whether a running callback waits for it."""
+        return any(request.caller is not None for request in self.needed_by or ())
+
+    def check_abandoned(self) -> None:
+        if self.call is not None:
+            self.call.check_abandoned_soon()
+
+    def stop_timer(self) -> None:
+        if self.timer is not None:
+            self.timer.cancel()
+            self.timer = None

@@ -1,0 +1,211 @@
+"""One call of the user's callback, from taking a slot to settling every item of its batch."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any, Final
+
+from dataloader.cache import NOT_FOUND
+from dataloader.emit import Emit
+from dataloader.errors import (
+    ContractError,
+    MultiplexUnsupported,
+    NotFound,
+    deliverable,
+    logger,
+    show,
+)
+from dataloader.keys import Key, item_of
+from dataloader.nesting import current_call
+from dataloader.waiter import NOBODY
+
+if TYPE_CHECKING:
+    from dataloader.batch import Batch
+    from dataloader.requests import Request
+
+SHUTDOWN_GRACE: Final = 0.02
+
+
+class Call:
+    __slots__ = (
+        "_borrowed",
+        "_check_due",
+        "_emit",
+        "_interrupted",
+        "batch",
+        "dispatcher",
+        "holds_slot",
+        "task",
+        "waits",
+    )
+
+    def __init__(self, batch: Batch, borrowed: bool) -> None:
+        self.batch = batch
+        self.dispatcher = dispatcher = batch.dispatcher
+        self.holds_slot = True
+        self._borrowed = borrowed
+        self._emit: Emit[Any, Any] | None = None
+        self._interrupted = self._check_due = False
+        # The loads that the callback has made and that have not settled.
+        self.waits: dict[Request, None] | None = None
+        self.task = dispatcher.runtime.spawn(self._run(), dispatcher.context.copy())
+        # A task that is cancelled before its first step runs none of its code.
+        self.task.add_done_callback(self._never_ran)
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the callback has been given its items, and may still settle them."""
+        return self._emit is not None
+
+    async def _run(self) -> None:
+        self.task.remove_done_callback(self._never_ran)
+        batch, dispatcher = self.batch, self.dispatcher
+        if not dispatcher.begin(self):
+            self._exit()
+            return
+        current_call.set(self)
+        keys = list(batch.waiters)
+        emit = self._emit = Emit(batch, keys)
+        options = dispatcher.options
+        try:
+            if batch.single and options.request_one is not None:
+                await self._request_one(options.request_one, keys[0], emit)
+            else:
+                items = keys.copy() if options.key is None else [key.item for key in keys]
+                result = await dispatcher.request_data(items, emit)
+                if result is not None and len(emit._unemitted) == len(keys):
+                    _refuse_returned_values(result, options.label)
+        except GeneratorExit:  # collected with a closed loop: its state is no longer in use
+            raise
+        except BaseException as error:
+            self._conclude(error)
+            self._exit()
+            if isinstance(error, (KeyboardInterrupt, SystemExit)):
+                raise
+        else:
+            self._conclude(None)
+            self._exit()
+
+    async def _request_one(self, request_one: Any, key: Key, emit: Emit[Any, Any]) -> None:
+        item = item_of(key)
+        try:
+            value = await request_one(item)
+        except NotFound as error:
+            # One about another item, from a nested load, says nothing of this one.
+            identities = (item,) if item is key else (item, key[0])
+            if error.item not in identities:
+                raise
+        else:
+            emit(item, value)
+
+    def _conclude(self, error: BaseException | None) -> None:
+        """Settle, or send again, whatever the callback left."""
+        batch, dispatcher = self.batch, self.dispatcher
+        if not self._stop_emits(interrupted=not (error is None or isinstance(error, Exception))):
+            if isinstance(error, Exception):
+                self._log(error)
+            return
+        if error is None:
+            if batch.probe:
+                dispatcher.multiplexing.on = True
+            if batch.waiters:
+                self._settle_missing()
+        elif isinstance(error, MultiplexUnsupported) and dispatcher.fall_back(batch, error):
+            return
+        elif batch.waiters:
+            dispatcher.fail(batch, list(batch.waiters), deliverable(error))
+        elif isinstance(error, Exception):
+            self._log(error)
+        dispatcher.retire(batch)
+
+    def _settle_missing(self) -> None:
+        batch, dispatcher = self.batch, self.dispatcher
+        on_missing = dispatcher.options.on_missing
+        for key in list(batch.waiters):
+            try:
+                value = NOT_FOUND if on_missing is None else on_missing(item_of(key))
+            except (Exception, asyncio.CancelledError) as error:
+                dispatcher.fail(batch, [key], deliverable(error))
+            else:
+                dispatcher.flights.miss(batch, key, value)
+
+    def _stop_emits(self, *, interrupted: bool) -> bool:
+        """True if the call was still running."""
+        emit, self._emit = self._emit, None
+        if emit is None:
+            return False
+        emit._end(interrupted=interrupted)
+        self.batch.call = None
+        return True
+
+    def _log(self, error: Exception) -> None:
+        label = self.dispatcher.options.label
+        logger.error("the callback of %s raised, with no item left to fail", label, exc_info=error)
+
+    def _never_ran(self, task: object) -> None:
+        batch = self.batch
+        batch.call = None
+        self.dispatcher.fail(batch, list(batch.waiters), deliverable(asyncio.CancelledError()))
+        self.dispatcher.retire(batch)
+        self._exit()
+
+    def _exit(self) -> None:
+        dispatcher = self.dispatcher
+        for request in list(self.waits or ()):
+            self.stop_waiting(request)
+        self.holds_slot = False
+        dispatcher.slots.release(self._borrowed)
+        if self.task.cancelling() and not self._interrupted:
+            # Cancelled from outside, which mostly means that the loop is shutting down. A task
+            # started now would miss that cancellation, and be destroyed while pending.
+            dispatcher.runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
+        else:
+            dispatcher.slots.fill()
+        del self.task  # it holds the context, which holds this call
+        dispatcher.call_ended(self)
+
+    def interrupt(self) -> None:
+        """Cancel the callback and drop what it emits from now on."""
+        if self._stop_emits(interrupted=True):
+            self._interrupted = True
+            self.task.cancel()
+
+    def check_abandoned_soon(self) -> None:
+        """Look on the next turn, so that the emits of this one still land."""
+        if not self._check_due:
+            self._check_due = True
+            self.dispatcher.runtime.call_soon(self._check_abandoned)
+
+    def _check_abandoned(self) -> None:
+        self._check_due = False
+        waiters = self.batch.waiters
+        if self.is_running and waiters and all(waiter is NOBODY for waiter in waiters.values()):
+            self.interrupt()
+            for key in list(waiters):
+                self.dispatcher.flights.drop(self.batch, key)
+            self.dispatcher.retire(self.batch)
+
+    def start_waiting(self, request: Request) -> None:
+        if self.waits is None:
+            self.waits = {}
+        if not self.waits:
+            self.dispatcher.slots.lend()
+        self.waits[request] = None
+        request.caller = self
+
+    def stop_waiting(self, request: Request) -> None:
+        assert self.waits is not None
+        request.caller = None
+        del self.waits[request]
+        if not self.waits:
+            self.dispatcher.slots.reclaim()
+
+
+def _refuse_returned_values(result: object, label: str) -> None:
+    # An empty result, or `gather`'s list of `None`s, is what a callback that found nothing returns.
+    if isinstance(result, (list, tuple, set, dict)) and all(value is None for value in result):
+        return
+    raise ContractError(
+        f"the callback of {label} returned {show(result)} and emitted nothing: a return value is "
+        "not used, so call emit(item, value), or emit.many(zip(items, values))"
+    )

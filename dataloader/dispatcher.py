@@ -1,0 +1,299 @@
+"""A loader's work on one event loop: it moves items from the queue to a call, and out again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from contextvars import Context
+from typing import Any
+
+from dataloader.batch import Batch
+from dataloader.cache import Cache
+from dataloader.call import Call
+from dataloader.errors import LoaderClosed, Overloaded, show
+from dataloader.flights import Flights
+from dataloader.keys import Key, item_of
+from dataloader.limiter import slots_for
+from dataloader.multiplex import Multiplexing
+from dataloader.nesting import current_call
+from dataloader.options import Options
+from dataloader.planner import Planner
+from dataloader.requests import Refresh
+from dataloader.runtime import Promise, Runtime
+from dataloader.stats import Counters
+from dataloader.waiter import NOBODY, Waiter
+
+
+class Dispatcher:
+    __slots__ = (
+        "_closers",
+        "_planner",
+        "_turning",
+        "cache",
+        "calls",
+        "closed",
+        "context",
+        "counters",
+        "flights",
+        "multiplexing",
+        "options",
+        "request_data",
+        "runtime",
+        "slots",
+    )
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        request_data: Callable[..., Any],
+        options: Options,
+        context: Context,
+        cache: Cache,
+        counters: Counters,
+        multiplexing: Multiplexing,
+    ) -> None:
+        self.runtime = runtime
+        self.request_data = request_data
+        self.options = options
+        self.context = context
+        self.cache = cache
+        self.counters = counters
+        self.multiplexing = multiplexing
+        self.slots = slots_for(options.max_concurrency, runtime)
+        self.flights = Flights(cache)
+        self.calls: dict[Call, None] = {}
+        self.closed = False
+        self._planner = Planner()
+        self._turning = False
+        self._closers: tuple[Promise, ...] = ()
+
+    # Items come in. A call that raises has queued nothing.
+
+    def fetch_one(self, key: Key, waiter: Waiter) -> None:
+        flights = self.flights
+        batch = flights.current.get(key)
+        if batch is not None:
+            batch.join(key, waiter)
+            self.counters.coalesced += 1
+            return
+        options = self.options
+        if len(flights.current) + flights.voided_count >= options.max_pending:
+            raise self._overloaded(1)
+        group = None if options.group_by is None else self._group_of(key)
+        batch = self._planner.open.get(group) or self._open(group)
+        batch.waiters[key] = waiter
+        flights.current[key] = batch
+        self._planner.quiet_turns = 0
+        self.counters.misses += 1
+        if len(batch.waiters) >= options.max_batch_size:
+            self._filled(batch)
+
+    def fetch(self, keys: list[Key], waiter: Waiter, *, bounded: bool = True) -> int:
+        """Join or start a fetch for each of these distinct keys. Returns how many were new."""
+        if self.closed:
+            raise LoaderClosed(f"{self.options.label} is closed")
+        current = self.flights.current
+        joining = [key for key in keys if key in current] if current else ()
+        new = [key for key in keys if key not in current] if joining else keys
+        if bounded and new and self.flights.pending + len(new) > self.options.max_pending:
+            raise self._overloaded(len(new))
+        if self.options.group_by is None:
+            self._queue(None, new, waiter)
+        else:
+            groups: dict[Hashable, list[Key]] = {}
+            for key in new:
+                groups.setdefault(self._group_of(key), []).append(key)
+            for group, members in groups.items():
+                self._queue(group, members, waiter)
+        for key in joining:
+            current[key].join(key, waiter)
+        return len(new)
+
+    def refresh(self, request: Refresh) -> None:
+        current = self.flights.current
+        begun = {key: current[key] for key in request.keys if key in current and current[key].begun}
+        self.fetch([key for key in request.keys if key not in begun], request)
+        for key, batch in begun.items():
+            request.follow(batch, key)
+
+    def _overloaded(self, count: int) -> Overloaded:
+        return Overloaded(
+            f"{self.options.label} has {self.flights.pending} items pending, and {count} more "
+            f"would pass max_pending={self.options.max_pending}"
+        )
+
+    def _group_of(self, key: Key) -> Hashable:
+        assert self.options.group_by is not None
+        group = self.options.group_by(item_of(key))
+        try:
+            hash(group)
+        except TypeError:
+            raise TypeError(f"group_by must return a hashable value, not {show(group)}") from None
+        return group
+
+    def _queue(self, group: Hashable, keys: list[Key], waiter: Waiter) -> None:
+        current, size = self.flights.current, self.options.max_batch_size
+        start = 0
+        while start < len(keys):
+            batch = self._planner.open.get(group) or self._open(group)
+            waiters = batch.waiters
+            end = start + size - len(waiters)
+            for key in keys[start:end]:
+                waiters[key] = waiter
+                current[key] = batch
+            self._planner.quiet_turns = 0
+            if len(waiters) >= size:
+                self._filled(batch)
+            start = end
+
+    # Batches become ready.
+
+    def _open(self, group: Hashable) -> Batch:
+        batch = Batch(self, group)
+        self._planner.hold(batch)
+        if self.options.batch_window and self.multiplexing.on:
+            batch.timer = self.runtime.call_later(self.options.batch_window, self._release, batch)
+        elif not self._turning:
+            self._turning = True
+            self.runtime.call_soon(self._turn)
+        return batch
+
+    def _turn(self) -> None:
+        ready = self._planner.turn()
+        if ready is None:
+            self.runtime.call_soon(self._turn)
+            return
+        self._turning = False
+        for batch in ready:
+            self._submit(batch)
+
+    def _filled(self, batch: Batch) -> None:
+        self._planner.seal(batch)
+        self._release(batch)
+
+    def _release(self, batch: Batch) -> None:
+        if self._planner.unhold(batch):
+            self._submit(batch)
+
+    def _submit(self, batch: Batch) -> None:
+        batch.stop_timer()
+        if self.multiplexing.on:
+            self.slots.submit(batch)
+        elif len(batch.waiters) > 1 and self.multiplexing.claim_probe(self.runtime.now()):
+            batch.probe = True
+            self.slots.submit(batch)
+        else:
+            self._send_singly(batch)
+
+    def _send_singly(self, batch: Batch) -> None:
+        singles: dict[Key, Batch] = {}
+        for key, waiter in list(batch.waiters.items()):
+            if waiter is NOBODY:
+                self.flights.drop(batch, key)
+                continue
+            single = singles[key] = Batch(self, batch.group)
+            single.single, single.begun = True, batch.begun
+            single.needed_by = batch.needed_by and set(batch.needed_by)
+            self.flights.move(key, batch, single)
+        self.retire(batch, singles)
+        for single in singles.values():
+            self.slots.submit(single)
+
+    # Calls run.
+
+    def start(self, batch: Batch, borrowed: bool) -> None:
+        call = batch.call = Call(batch, borrowed)
+        self.calls[call] = None
+
+    def begin(self, call: Call) -> bool:
+        """A call's first step. False if there is nothing to send after all."""
+        batch = call.batch
+        self._planner.seal(batch)
+        if not batch.waiters or not (self.multiplexing.on or batch.single or batch.probe):
+            batch.call = None
+            self._send_singly(batch)
+            return False
+        batch.begun = True
+        self.counters.batches += 1
+        self.counters.items_fetched += len(batch.waiters)
+        return True
+
+    def fall_back(self, batch: Batch, refusal: Exception) -> bool:
+        """The source refused a batch. True if its items are sent again singly."""
+        if batch.single or self.multiplexing.forced:
+            return False
+        self.multiplexing.fall_back(self.runtime.now(), self.options.label, refusal)
+        self._send_singly(batch)
+        return True
+
+    def fail(self, batch: Batch, keys: list[Key], error: Exception) -> None:
+        self.counters.errors += len(keys)
+        for key in keys:
+            self.flights.fail(batch, key, error)
+
+    def retract(self, key: Key) -> None:
+        """The item was emitted twice, so its first value is suspect too."""
+        self.cache.forget(key)
+
+    def retire(self, batch: Batch, heirs: dict[Key, Batch] | None = None) -> None:
+        """A batch has no item left: each has settled, or has moved to its heir."""
+        self._planner.seal(batch)
+        self._planner.unhold(batch)
+        batch.stop_timer()
+        self.slots.withdraw(batch)
+        batch.needed_by = None
+        if batch.followers:
+            followers, batch.followers = batch.followers, None
+            for request in followers:
+                request.go_on(batch, heirs or {})
+        self.flights.shrink()
+
+    def call_ended(self, call: Call) -> None:
+        del self.calls[call]
+        if not self.calls:
+            for closer in self._closers:
+                closer.resolve(None, None)
+
+    # Callers leave, or are answered from elsewhere.
+
+    def abandon(self, promise: Promise) -> None:
+        self.leave([promise.key], promise)
+
+    def leave(self, keys: list[Key], waiter: Waiter) -> None:
+        for key, batch in self.flights.awaited(keys, waiter):
+            if not batch.leave(key, waiter):
+                continue
+            if batch.call is None or not batch.call.is_running:
+                self.flights.drop(batch, key)
+                if not batch.waiters:
+                    self.retire(batch)
+            elif self.options.cancel_abandoned:
+                batch.half_abandoned = True
+                batch.check_abandoned()
+
+    def answer_queued(self, key: Key, value: Any) -> bool:
+        """Cache the value and answer with it, if the item's fetch has not begun."""
+        batch = self.flights.current.get(key)
+        if batch is None or batch.begun:
+            return False
+        self.flights.resolve(batch, key, value)
+        if not batch.waiters:
+            self.retire(batch)
+        return True
+
+    def close(self) -> None:
+        self.closed = True
+        error = LoaderClosed(f"{self.options.label} was closed before this item arrived")
+        batches = self.flights.batches() + [call.batch for call in self.calls]
+        for call in self.calls:
+            call.interrupt()
+        for batch in batches:
+            for key in list(batch.waiters):
+                self.flights.drop(batch, key).reject(key, error)
+            self.retire(batch)
+
+    async def wait_closed(self) -> None:
+        # A callback that closes its own loader cannot wait for itself.
+        if self.calls and current_call.get() not in self.calls:
+            closer = self.runtime.promise(None)
+            self._closers += (closer,)
+            await closer

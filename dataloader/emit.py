@@ -1,0 +1,133 @@
+"""`emit`: how a callback hands over its results, and what it is told when it does so wrongly."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from dataloader.errors import ContractError, deliverable, show
+from dataloader.keys import Key, item_of
+
+if TYPE_CHECKING:
+    from dataloader.batch import Batch
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+class Emit(Generic[Item, Value]):
+    """The callback's second argument. It settles items at once, in any order, from any thread."""
+
+    __slots__ = (
+        "_batch",
+        "_dropping",
+        "_ended",
+        "_identify",
+        "_mail",
+        "_mail_announced",
+        "_resolve",
+        "_sent",
+        "_thread",
+        "_unemitted",
+    )
+
+    def __init__(self, batch: Batch, keys: list[Key]) -> None:
+        self._batch = batch
+        self._sent = keys
+        self._resolve = batch.dispatcher.flights.resolve
+        self._identify = batch.dispatcher.options.key
+        # Leads back to the key as it was asked: an equal one of another type must not be cached.
+        self._unemitted: dict[Hashable, Key] = (
+            {key: key for key in keys} if self._identify is None else {key[0]: key for key in keys}
+        )
+        self._thread = get_ident()
+        self._mail: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        self._ended = self._dropping = self._mail_announced = False
+
+    def __call__(self, item: Item, value: Value) -> None:
+        """Cache the item's value and wake its callers."""
+        identity = item if self._identify is None else self._identify(item)
+        try:
+            key = self._unemitted.pop(identity)
+        except (KeyError, TypeError):
+            return self._refuse(item, identity)
+        if get_ident() == self._thread:
+            self._resolve(self._batch, key, value)
+        else:
+            self._on_loop(self._resolve, self._batch, key, value)
+
+    def many(self, pairs: Mapping[Item, Value] | Iterable[tuple[Item, Value]]) -> None:
+        """Emit each entry of a mapping, or each `(item, value)` pair."""
+        emit = self.__call__
+        for item, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
+            emit(item, value)
+
+    def error(self, item: Item, exc: BaseException) -> None:
+        """Fail this item alone: its callers get `exc`, and the next load tries again."""
+        if not isinstance(exc, BaseException):
+            raise ContractError(f"emit.error needs an exception object, not {show(exc)}")
+        identity = item if self._identify is None else self._identify(item)
+        try:
+            key = self._unemitted.pop(identity)
+        except (KeyError, TypeError):
+            return self._refuse(item, identity)
+        self._on_loop(self._batch.dispatcher.fail, self._batch, [key], deliverable(exc))
+
+    def _end(self, *, interrupted: bool) -> None:
+        """Take no more. A callback that was interrupted cannot know it, so it is not blamed."""
+        self._deliver_mail()
+        self._dropping = interrupted
+        self._ended = True
+        self._unemitted = {}
+
+    def _on_loop(self, function: Callable[..., None], *arguments: Any) -> None:
+        if get_ident() == self._thread:
+            function(*arguments)
+            return
+        self._mail.append((function, arguments))
+        if not self._mail_announced:  # else a delivery is on its way, and takes this along
+            self._mail_announced = True
+            with contextlib.suppress(RuntimeError):  # the loop has closed: nobody waits
+                self._batch.dispatcher.runtime.call_from_thread(self._deliver_mail)
+
+    def _deliver_mail(self) -> None:
+        self._mail_announced = False
+        while self._mail:
+            function, arguments = self._mail.popleft()
+            if not self._ended:
+                function(*arguments)
+
+    def _refuse(self, item: object, identity: object) -> None:
+        if self._dropping:
+            return
+        label = self._batch.dispatcher.options.label
+        if self._ended:
+            raise ContractError(
+                f"the callback of {label} emitted {show(item)} after it had returned: "
+                "await the tasks and threads that emit before returning"
+            ) from None
+        for key in self._sent:
+            if identity == (key if self._identify is None else key[0]):
+                self._on_loop(self._batch.dispatcher.retract, key)
+                raise ContractError(
+                    f"the callback of {label} emitted {show(item)} twice: if an item has several "
+                    "rows, collect them and emit one list"
+                ) from None
+        raise ContractError(
+            f"the callback of {label} emitted {show(item)}, which is not in its batch: "
+            + _likely_cause(item, [item_of(key) for key in self._sent])
+        ) from None
+
+
+def _likely_cause(item: object, asked: list[Any]) -> str:
+    for candidate in asked:
+        if type(candidate) is not type(item) and str(candidate) == str(item):
+            return (
+                f"the batch has {show(candidate)} ({type(candidate).__name__}), which is not "
+                f"equal to {show(item)} ({type(item).__name__}). Emit the item as it was asked, "
+                "or give the loader key="
+            )
+    return f"call emit(item, value) only for the items asked, which were {show(asked)}"

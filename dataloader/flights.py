@@ -1,0 +1,118 @@
+"""Every unsettled item, and the rule for what may enter the cache. No I/O, no event loop.
+
+An item has at most one *current* fetch: the one that new callers join, and the only one whose
+answer is cached. Clearing the item *voids* a fetch that has begun: it still answers the callers
+it had, and nothing else. A fetch that is only queued stays current, as it has read nothing yet.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dataloader.batch import Batch
+from dataloader.cache import NOT_FOUND, Cache
+from dataloader.errors import NotFound
+from dataloader.keys import Key, item_of
+from dataloader.waiter import Waiter
+
+
+class Flights:
+    __slots__ = ("_cache", "_voided", "current", "voided_count")
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self.current: dict[Key, Batch] = {}
+        self._voided: dict[Key, dict[Batch, None]] = {}
+        self.voided_count = 0
+
+    @property
+    def pending(self) -> int:
+        return len(self.current) + self.voided_count
+
+    def batches(self) -> list[Batch]:
+        """Every batch that has an unsettled item."""
+        voided = (batch for batches in self._voided.values() for batch in batches)
+        return list(dict.fromkeys((*voided, *self.current.values())))
+
+    def awaited(self, keys: list[Key], waiter: Waiter) -> Iterator[tuple[Key, Batch]]:
+        """Each of these keys that the waiter still waits for, with the batch it is in."""
+        for key in keys:
+            batch = self.current.get(key)
+            if batch is None or not batch.has(key, waiter):
+                batch = next((b for b in self._voided.get(key, ()) if b.has(key, waiter)), None)
+            if batch is not None:
+                yield key, batch
+
+    def resolve(self, batch: Batch, key: Key, value: Any) -> None:
+        # `_release`, written out: this runs once for every item fetched.
+        if self.current.get(key) is batch:
+            del self.current[key]
+            self._cache.put(key, value)
+        else:
+            self._release_voided(batch, key)
+        batch.waiters.pop(key).resolve(key, value)
+        if batch.half_abandoned:
+            batch.check_abandoned()
+
+    def miss(self, batch: Batch, key: Key, value: Any) -> None:
+        """Settle an item that the source lacks, with `on_missing`'s value or `NOT_FOUND`."""
+        if self._release(batch, key):
+            self._cache.put_missing(key, value)
+        waiter = batch.waiters.pop(key)
+        if value is NOT_FOUND:
+            waiter.miss(key, NotFound(item_of(key)))
+        else:
+            waiter.resolve(key, value)
+
+    def fail(self, batch: Batch, key: Key, error: Exception) -> None:
+        if self._release(batch, key) and key not in self._cache.values:
+            self._cache.note_failure(key)
+        batch.waiters.pop(key).reject(key, error)
+        if batch.half_abandoned:
+            batch.check_abandoned()
+
+    def drop(self, batch: Batch, key: Key) -> Waiter:
+        """Take an item out unanswered, leaving no trace in the cache."""
+        self._release(batch, key)
+        return batch.waiters.pop(key)
+
+    def move(self, key: Key, source: Batch, target: Batch) -> None:
+        """Hand an item to another batch. If its fetch was void, it stays so."""
+        target.waiters[key] = source.waiters.pop(key)
+        if self.current.get(key) is source:
+            self.current[key] = target
+        else:
+            del self._voided[key][source]
+            self._voided[key][target] = None
+
+    def void(self, key: Key) -> None:
+        batch = self.current.get(key)
+        if batch is not None and batch.begun:
+            del self.current[key]
+            self._voided.setdefault(key, {})[batch] = None
+            self.voided_count += 1
+
+    def void_all(self) -> None:
+        for key in [key for key, batch in self.current.items() if batch.begun]:
+            self.void(key)
+
+    def shrink(self) -> None:
+        """Give back the memory of a burst: deleting a dict's keys does not, `clear` does."""
+        if not self.current:
+            self.current.clear()
+        if not self._voided:
+            self._voided.clear()
+
+    def _release(self, batch: Batch, key: Key) -> bool:
+        """Forget the fetch. True if it was the item's current one."""
+        if self.current.get(key) is batch:
+            del self.current[key]
+            return True
+        self._release_voided(batch, key)
+        return False
+
+    def _release_voided(self, batch: Batch, key: Key) -> None:
+        batches = self._voided[key]
+        del batches[batch]
+        if not batches:
+            del self._voided[key]
+        self.voided_count -= 1

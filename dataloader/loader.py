@@ -1,0 +1,279 @@
+"""`DataLoader`: the public face of the engine."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextvars import copy_context
+from threading import get_ident
+from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
+
+from dataloader import reads
+from dataloader.cache import ABSENT, NOT_FOUND, Cache
+from dataloader.checks import check_callable
+from dataloader.dispatcher import Dispatcher
+from dataloader.emit import Emit
+from dataloader.errors import LoaderClosed
+from dataloader.keys import Key, keyed, keys_of, require_hashable
+from dataloader.multiplex import Multiplexing
+from dataloader.options import DEFAULTS, LoaderOptions, checked
+from dataloader.runtime import UNBOUND, Runtime, binding_lock, current_runtime
+from dataloader.stats import Counters, State, Stats
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+Default = TypeVar("Default")
+
+
+class DataLoader(Generic[Item, Value]):
+    """Caches items, and fetches the ones it lacks in batches through `request_data`.
+
+    `request_data(items, emit)` gets a list of distinct items and calls `emit(item, value)` for
+    each one it finds. `LoaderOptions` lists the options.
+    """
+
+    def __init__(
+        self,
+        request_data: Callable[[list[Item], Emit[Item, Value]], Awaitable[object]],
+        **options: Unpack[LoaderOptions[Item, Value]],
+    ) -> None:
+        check_callable("request_data", request_data)
+        self._request_data = request_data
+        self._options = settings = checked(options) if options else DEFAULTS
+        self._identify = settings.key
+        self._context = copy_context() if settings.context is None else settings.context
+        self._multiplexing = Multiplexing(settings.multiplex)
+        self._cache = Cache(settings.max_cache_size)
+        self._instant_hits: dict[Key, asyncio.Future[Value]] = self._cache.instant_hits
+        self._counters = Counters()
+        self._runtime: Runtime = UNBOUND
+        self._dispatcher: Dispatcher | None = None
+        self._closed = False
+
+    def __repr__(self) -> str:
+        name = "" if self._options.name is None else f" {self._options.name!r}"
+        status = "closed" if self._closed else f"{len(self._cache.values)} cached"
+        return f"<{type(self).__name__}{name}, {status}>"
+
+    # Loading
+
+    def load(self, item: Item) -> asyncio.Future[Value]:
+        """The item's value. It is queued now, not at the `await`.
+
+        Cancelling the result affects no other caller. If all of an item's callers are cancelled
+        while it is queued, it is not fetched.
+        """
+        # A hit makes no Python call: each would add a third to its time.
+        key = item if self._identify is None else keyed(self._identify, item)
+        try:
+            future = self._instant_hits.get(key)
+        except TypeError:
+            require_hashable([key])
+            raise
+        if future is not None and self._runtime.probe._thread_id == get_ident():
+            self._counters.hits += 1
+            return future
+        return reads.load(self._bound(), key)
+
+    @overload
+    def load_many(
+        self, items: Iterable[Item], *, return_exceptions: Literal[False] = False
+    ) -> asyncio.Future[list[Value]]: ...
+    @overload
+    def load_many(
+        self, items: Iterable[Item], *, return_exceptions: bool
+    ) -> asyncio.Future[list[Value | Exception]]: ...
+    def load_many(
+        self, items: Iterable[Item], *, return_exceptions: bool = False
+    ) -> asyncio.Future[Any]:
+        """The values, in the order asked. Queued and cancelled as `load` is.
+
+        The earliest failure is raised at once, and the other items carry on.
+        """
+        keys = keys_of(items, self._identify)
+        return reads.load_many(self._bound(), keys, return_exceptions)
+
+    def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]:
+        """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
+        dispatcher, key = self._bound(), self._key_of(item)
+        value: Value = self._cache.get(key)
+        if value is ABSENT or value is NOT_FOUND:
+            return reads.load(dispatcher, key)
+        self._counters.hits += 1
+        return value
+
+    @overload
+    def stream(
+        self, items: Iterable[Item], *, return_exceptions: Literal[False] = False
+    ) -> AsyncGenerator[tuple[Item, Value], None]: ...
+    @overload
+    def stream(
+        self, items: Iterable[Item], *, return_exceptions: bool
+    ) -> AsyncGenerator[tuple[Item, Value | Exception], None]: ...
+    def stream(
+        self, items: Iterable[Item], *, return_exceptions: bool = False
+    ) -> AsyncGenerator[tuple[Item, Any], None]:
+        """`(item, value)` for each distinct item, as it arrives. Queues at the first iteration.
+
+        Cancelling or closing the iterator gives up the items that have not arrived.
+        """
+        self._require_open()
+        return reads.stream(self._bound, self._keys_of(items), return_exceptions)
+
+    # Looking, without starting anything
+
+    def state(self, item: Item) -> State:
+        key = self._key_of(item)
+        dispatcher = self._live_dispatcher()
+        return self._cache.state(key, dispatcher is not None and key in dispatcher.flights.current)
+
+    @overload
+    def peek(self, item: Item) -> Value | None: ...
+    @overload
+    def peek(self, item: Item, default: Default) -> Value | Default: ...
+    def peek(self, item: Item, default: object = None) -> object:
+        """The value that `load` would return at once, else `default`."""
+        value = self._cache.values.get(self._key_of(item), NOT_FOUND)
+        return default if value is NOT_FOUND else value
+
+    def stats(self) -> Stats:
+        dispatcher = self._live_dispatcher()
+        return self._counters.snapshot(
+            size=len(self._cache.values),
+            pending=dispatcher.flights.pending if dispatcher else 0,
+            running=len(dispatcher.calls) if dispatcher else 0,
+            multiplexing=self._multiplexing.on,
+        )
+
+    # Changing what is held
+
+    def prime(self, item: Item, value: Value, *, force: bool = False) -> None:
+        """Put a value in the cache, and answer the item's callers if it is still queued.
+
+        Without `force`, a value already held stays, and a running fetch overwrites this one.
+        """
+        key, dispatcher = self._key_of(item), self._dispatcher_for_change()
+        if not force and self._cache.has_value(key):
+            return
+        if dispatcher is None or not dispatcher.answer_queued(key, value):
+            self._cache.put(key, value)
+            if force and dispatcher is not None:
+                dispatcher.flights.void(key)
+
+    def clear(self, item: Item) -> None:
+        """Forget the item. A fetch that has begun answers its callers so far, and is not kept."""
+        self._forget([self._key_of(item)])
+
+    def clear_all(self) -> None:
+        """Forget every item, as `clear` does."""
+        dispatcher = self._dispatcher_for_change()
+        self._cache.forget_all()
+        if dispatcher is not None:
+            dispatcher.flights.void_all()
+
+    async def invalidate(self, items: Iterable[Item]) -> None:
+        """Say that these items have changed at the source: no later load gets an older value."""
+        self._bound()
+        self._forget(self._keys_of(items))
+
+    async def invalidate_all(self) -> None:
+        """Say that any item may have changed at the source."""
+        self._bound()
+        self.clear_all()
+
+    async def refresh(self, items: Iterable[Item] | None = None) -> None:
+        """Fetch these items again, or all that are cached. Readers get the held values meanwhile.
+
+        An item that fails keeps its value, and the first failure is raised once all have settled.
+        Cancelling gives up the items that are still queued; the running ones land.
+        """
+        dispatcher = self._bound()
+        keys = list(self._cache.values) if items is None else self._keys_of(items)
+        await reads.refresh(dispatcher, keys)
+
+    # Closing
+
+    async def __aenter__(self) -> Self:
+        self._bound()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Fail the waiting callers with `LoaderClosed`, cancel the calls and wait for their end.
+
+        If this is cancelled, the loader is closed all the same; only the wait is cut short.
+        """
+        dispatcher = self._dispatcher_for_change()
+        self._closed = True
+        self._runtime = UNBOUND
+        self._cache.forget_futures()
+        if dispatcher is not None:
+            dispatcher.close()
+            await dispatcher.wait_closed()
+
+    # Keys and loops
+
+    def _key_of(self, item: Item) -> Key:
+        key = item if self._identify is None else keyed(self._identify, item)
+        require_hashable((key,))
+        return key
+
+    def _keys_of(self, items: Iterable[Item]) -> list[Key]:
+        keys = keys_of(items, self._identify)
+        require_hashable(keys)
+        return keys
+
+    def _forget(self, keys: list[Key]) -> None:
+        dispatcher = self._dispatcher_for_change()
+        for key in keys:
+            self._cache.forget(key)
+            if dispatcher is not None:
+                dispatcher.flights.void(key)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise LoaderClosed(f"{self._options.label} is closed")
+
+    def _bound(self) -> Dispatcher:
+        """The dispatcher on the running loop, made at first use and after a loop has closed."""
+        if self._runtime.probe._thread_id == get_ident():
+            return self._dispatcher  # type: ignore[return-value]
+        self._require_open()
+        with binding_lock:
+            dispatcher = self._live_dispatcher()
+            if dispatcher is not None:
+                if not dispatcher.runtime.is_current():
+                    raise self._wrong_loop()
+                return dispatcher
+            runtime = current_runtime()
+            dispatcher = Dispatcher(
+                runtime,
+                self._request_data,
+                self._options,
+                self._context,
+                self._cache,
+                self._counters,
+                self._multiplexing,
+            )
+            if self._dispatcher is not None:
+                self._cache.forget_futures()
+                self._multiplexing.shift_clock(runtime.now() - self._runtime.now())
+            self._dispatcher, self._runtime = dispatcher, runtime
+            return dispatcher
+
+    def _live_dispatcher(self) -> Dispatcher | None:
+        dispatcher = self._dispatcher
+        return None if dispatcher is None or dispatcher.runtime.is_closed() else dispatcher
+
+    def _dispatcher_for_change(self) -> Dispatcher | None:
+        """A change needs no running loop, but must not race one in another thread."""
+        dispatcher = self._live_dispatcher()
+        if dispatcher and not dispatcher.runtime.is_current() and dispatcher.runtime.is_running():
+            raise self._wrong_loop()
+        return dispatcher
+
+    def _wrong_loop(self) -> RuntimeError:
+        return RuntimeError(
+            f"{self._options.label} belongs to another event loop, which is still open: "
+            "use it from that loop's thread, or build one loader for each loop"
+        )

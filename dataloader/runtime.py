@@ -1,0 +1,169 @@
+"""The seam between the engine and the event loop that it runs on."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from threading import get_ident
+from typing import Any, Final, Protocol
+
+from dataloader.keys import Key
+from dataloader.waiter import Waiter
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> object: ...
+
+
+class PromiseOwner(Protocol):
+    def abandon(self, promise: Promise) -> None: ...
+
+
+class Promise(asyncio.Future[Any], Waiter):
+    """One caller's future. It tells its owner the moment it is cancelled, with no callback."""
+
+    __slots__ = ("key", "owner")
+
+    key: Key
+    owner: PromiseOwner | None
+
+    def cancel(self, msg: Any = None) -> bool:
+        if not super().cancel(msg):
+            return False
+        owner, self.owner = self.owner, None
+        if owner is not None:
+            owner.abandon(self)
+        return True
+
+    def resolve(self, key: Key, value: Any) -> None:
+        self.owner = None
+        if not self.done():
+            self.set_result(value)
+
+    def reject(self, key: Key, error: Exception) -> None:
+        self.owner = None
+        if not self.done():
+            self.set_exception(error)
+            self.exception()  # a caller that has left must cause no "never retrieved" line
+
+
+class Probe(Protocol):
+    """Has the id of the thread in which the loop is running now, else `None`.
+
+    asyncio's own loops have this attribute. Comparing it to `get_ident()` is several times cheaper
+    than `get_running_loop()`, which makes a system call on Python 3.11.
+    """
+
+    @property
+    def _thread_id(self) -> int | None: ...
+
+
+class _NotRunning:
+    _thread_id = None
+
+
+class _ForeignLoopProbe:
+    __slots__ = ("_is_running", "_thread")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._is_running = loop.is_running
+        self._thread = get_ident()
+
+    @property
+    def _thread_id(self) -> int | None:
+        return self._thread if self._is_running() else None
+
+
+NOT_RUNNING: Final = _NotRunning()
+
+
+class Runtime:
+    """An asyncio loop. All the loaders on a loop share one."""
+
+    __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self.call_soon: Callable[..., object] = loop.call_soon
+        self.call_later: Callable[..., Cancellable] = loop.call_later
+        self.probe: Probe
+        self.now: Callable[[], float]
+        if getattr(loop, "_thread_id", None) == get_ident():
+            self.probe, self.now = loop, loop.time  # type: ignore[assignment]
+        else:  # uvloop, whose clock stands still while the loop does
+            self.probe, self.now = _ForeignLoopProbe(loop), time.monotonic
+
+    def is_current(self) -> bool:
+        if self.probe._thread_id == get_ident():
+            return True
+        if self.probe is NOT_RUNNING or asyncio._get_running_loop() is not self._loop:
+            return False
+        self.probe = _ForeignLoopProbe(self._loop)  # the loop has moved to this thread
+        return True
+
+    def is_running(self) -> bool:
+        return self.probe._thread_id is not None
+
+    def is_closed(self) -> bool:
+        return self.probe is NOT_RUNNING or self._loop.is_closed()
+
+    def call_from_thread(self, function: Callable[[], None]) -> None:
+        self._loop.call_soon_threadsafe(function)
+
+    def promise(self, owner: PromiseOwner | None) -> Promise:
+        promise = Promise(loop=self._loop)
+        promise.owner = owner
+        return promise
+
+    def finished(self, value: Any) -> asyncio.Future[Any]:
+        future: asyncio.Future[Any] = asyncio.Future(loop=self._loop)
+        future.set_result(value)
+        return future
+
+    def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> asyncio.Task[None]:
+        # Not `create_task`: an eager task factory would run the callback inside `load`.
+        return asyncio.Task(work, loop=self._loop, context=context)
+
+
+class _Unbound:
+    """Stands in for the runtime of a loader that has none, so that a hit needs just one check."""
+
+    probe = NOT_RUNNING
+
+
+UNBOUND: Final[Any] = _Unbound()
+
+binding_lock: Final = threading.Lock()
+_latest = threading.local()
+_all: weakref.WeakSet[Runtime] = weakref.WeakSet()
+
+
+def current_runtime() -> Runtime:
+    runtime: Runtime = getattr(_latest, "runtime", UNBOUND)
+    if runtime.probe._thread_id != get_ident():
+        try:
+            runtime = _latest.runtime = Runtime(asyncio.get_running_loop())
+        except RuntimeError:
+            raise RuntimeError("a loader loads only from async code: no loop is running") from None
+        _all.add(runtime)
+    return runtime
+
+
+def _after_fork() -> None:
+    """The parent's loops still look open in a child, but will never run there."""
+    for runtime in _all:
+        runtime.probe = NOT_RUNNING
+    binding_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=binding_lock.acquire,
+        after_in_parent=binding_lock.release,
+        after_in_child=_after_fork,
+    )
