@@ -1,0 +1,61 @@
+"""The public names are a promise: adding or removing one means editing this file."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import dataloader
+import dataloader_adapters
+from tests.commands import ROOT, run_python
+
+PUBLIC_NAMES = {
+    "dataloader": [
+        "ContractError",
+        "DataLoader",
+        "DataLoaderError",
+        "Emit",
+        "Limiter",
+        "LoadCycle",
+        "LoaderClosed",
+        "LoaderOptions",
+        "MultiplexUnsupported",
+        "NotFound",
+        "Overloaded",
+        "State",
+        "Stats",
+    ],
+    "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],
+}
+
+HEAVY = {"aiohttp", "argparse", "dataloader_adapters", "msgpack", "redis", "rich", "sqlite3"}
+
+
+@pytest.mark.parametrize("module_name", PUBLIC_NAMES)
+def test_exports_are_pinned(module_name: str) -> None:
+    module = importlib.import_module(module_name)
+    assert sorted(module.__all__) == PUBLIC_NAMES[module_name]
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+def test_every_adapter_is_pinned() -> None:
+    adapters = {
+        f"dataloader_adapters.{module.name}"
+        for module in pkgutil.iter_modules(dataloader_adapters.__path__)
+        if not module.name.startswith("_")
+    }
+    assert adapters == PUBLIC_NAMES.keys() - {"dataloader"}
+
+
+def test_the_reference_covers_every_name() -> None:
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in dataloader.__all__ if f"`{name}" not in reference] == []
+
+
+def test_importing_the_engine_loads_nothing_heavy(tmp_path: Path) -> None:
+    modules = run_python("-c", "import sys, dataloader; print(*sys.modules)", cwd=tmp_path)
+    packages = {module.partition(".")[0] for module in modules.split()}
+    assert "dataloader" in packages
+    assert packages & HEAVY == set()
