@@ -32,10 +32,10 @@ async def dataloader(*arguments, **options):
     return await finish(await start(*arguments, **options))
 
 
-async def on_a_terminal(stream, *arguments):
+async def on_a_terminal(stream, *arguments, **options):
     """Attach "stdout" or "stderr" to a terminal; return the result and what the terminal got."""
     screen, device = pty.openpty()
-    process = await start(*arguments, **{stream: device})
+    process = await start(*arguments, **{stream: device}, **options)
     os.close(device)
     return await asyncio.gather(finish(process), asyncio.to_thread(_read_screen, screen))
 

@@ -6,7 +6,7 @@ from dataloader import NotFound
 from dataloader_adapters._demo_source import DemoSource
 from dataloader_adapters.tensorboard import Series, TensorBoard
 
-from .command_line import dataloader
+from .command_line import dataloader, on_a_terminal
 
 
 def counts(output):
@@ -36,6 +36,13 @@ async def test_on_a_real_tensorboard_it_reports_what_the_server_saw(proxy):
         for method, column in (("POST", 1), ("GET", 2))
     }
     assert counts(result.out)["cold load"] == ("200", "4 POSTs", "200 GETs")
+
+
+async def test_a_narrow_terminal_cuts_nothing_short():
+    async with DemoSource(runs=2, latency=0) as source:
+        _, shown = await on_a_terminal("stdout", "demo", source.url, env={"COLUMNS": "40"})
+    assert "4 POSTs" in shown
+    assert "…" not in shown
 
 
 async def test_it_claims_no_gain_where_it_cannot_batch():

@@ -139,6 +139,11 @@ async def test_a_closed_pipe_is_quiet(tensorboard, flag):
     assert result == (141, "", "")
 
 
+async def test_a_closed_standard_output(tensorboard):
+    result = await dataloader("scalars", tensorboard, "--tag=long", preexec_fn=lambda: os.close(1))
+    assert_fails_in_one_line(result, "standard output: it is closed")
+
+
 def test_a_typo_waits_for_no_heavy_import():
     script = (
         "import sys; from dataloader_adapters.cli import main;"

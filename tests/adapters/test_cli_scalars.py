@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import re
 
 import pytest
 from aiohttp import web
@@ -82,6 +84,24 @@ async def test_names_stay_text_on_a_terminal(tensorboard, format_name):
     for name in (r"\x1b[31mred\x9b", "[bold]x[/bold] :smile:", r"line\nbreak"):
         assert name in shown
     assert "\x1b[31m" not in shown
+
+
+@pytest.mark.parametrize("columns", [20, 44, 70])
+async def test_a_narrow_terminal_loses_no_name_or_figure(tensorboard, columns):
+    arguments = ("scalars", tensorboard, "--run=special")
+    _, shown = await on_a_terminal(
+        "stdout", *arguments, env={"COLUMNS": str(columns), "NO_COLOR": "1"}
+    )
+    whole = (await dataloader(*arguments)).out
+    rows, all_rows = (re.sub(r"\s", "", text.rpartition("─")[2]) for text in (shown, whole))
+    assert sorted(rows) == sorted(all_rows)
+
+
+async def test_a_closed_standard_error_leaves_the_data_clean(tensorboard):
+    result = await dataloader(
+        "scalars", tensorboard, "--tag=long", "--format=json", preexec_fn=lambda: os.close(2)
+    )
+    assert (result.status, len(json.loads(result.out))) == (0, 1)
 
 
 async def test_progress_is_drawn_on_a_terminal_and_kept_out_of_the_data(tensorboard):

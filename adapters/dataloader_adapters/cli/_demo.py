@@ -20,6 +20,7 @@ from ._text import counted, duration, printable
 # A demo should not pull everything from a large server, twice, one request at a time.
 _MAX_TAGS = 4
 _MAX_RUNS = 60
+_MIN_TABLE_WIDTH = 72
 
 
 class _Selection(NamedTuple):
@@ -65,7 +66,7 @@ async def _compare(url: str, arguments: Namespace, source_template: str) -> None
         draw(printable(f"Source: {source_template.format(batching.address)}."), stream)
         draw(f"Loading scalar series of {counted(tags, 'tag')} and {counted(runs, 'run')}.", stream)
         stream.write("\n")
-        draw(_table(with_batches, without), stream)
+        draw(_table(with_batches, without), stream, min_width=_MIN_TABLE_WIDTH)
         stream.write("\n")
         draw(_conclusion(with_batches[0], without[0], could_batch), stream)
 

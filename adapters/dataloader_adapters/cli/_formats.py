@@ -15,6 +15,8 @@ from ._terminal import draw
 from ._text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_MIN_NAME_WIDTH = 4
+_COLUMN_GAP = 2
 
 
 class Curve(NamedTuple):
@@ -40,7 +42,7 @@ def write_table(curves: Sequence[Curve], stream: TextIO) -> None:
             f"{points[-1].value:.6g}" if points else "",
             sparkline([point.value for point in points], levels=levels),
         )
-    draw(table, stream)
+    draw(table, stream, min_width=_width_that_loses_nothing(table))
     if any(curve.maybe_sampled for curve in curves):
         stream.write("* may have been sampled\n")
 
@@ -75,6 +77,17 @@ WRITERS: dict[str, Callable[[Sequence[Curve], TextIO], None]] = {
     "csv": write_csv,
     "json": write_json,
 }
+
+
+def _width_that_loses_nothing(table: Table) -> int:
+    """Names can fold onto more lines; figures need their whole width."""
+    widths = [
+        max(len(str(cell)) for cell in (column.header, *column.cells))
+        if column.no_wrap
+        else _MIN_NAME_WIDTH
+        for column in table.columns
+    ]
+    return sum(widths) + _COLUMN_GAP * len(widths)
 
 
 def _defuse_formula(name: str) -> str:

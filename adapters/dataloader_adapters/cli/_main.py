@@ -1,5 +1,6 @@
 """Run one command, and turn however it ends into an exit status."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ _PIPE_CLOSED = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (by default the process's own) and return its exit status."""
+    if sys.stderr is None:
+        # Started with `2>&-`. Left as None, `print` would put the summary among the data.
+        sys.stderr = io.StringIO()
     try:
         arguments = parse_arguments(argv)
         # Commands say what happened in their own words; the engine's log would repeat it.

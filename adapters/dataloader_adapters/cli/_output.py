@@ -43,6 +43,8 @@ def open_output(name: str, *, always_utf8: bool = False) -> Iterator[TextIO]:
 
 @contextmanager
 def _standard_output(always_utf8: bool) -> Iterator[TextIO]:
+    if sys.stdout is None:
+        raise CommandError("cannot write to standard output: it is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = "utf-8" if always_utf8 else None
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="")

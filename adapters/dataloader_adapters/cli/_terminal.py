@@ -10,10 +10,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 _UNLIMITED_WIDTH = 100_000
 
 
-def draw(renderable: RenderableType, stream: TextIO) -> None:
-    """Fit a terminal's width. Elsewhere nothing is wrapped, so that `grep` finds whole names."""
+def draw(renderable: RenderableType, stream: TextIO, *, min_width: int = 1) -> None:
+    """Fit a terminal's width. Elsewhere nothing is wrapped, so that `grep` finds whole names.
+
+    A terminal narrower than `min_width` wraps the lines itself, where rich would drop text.
+    """
     width = None if stream.isatty() else _UNLIMITED_WIDTH
     console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, min_width)
     # Written here and not by rich, which would exit the process on a closed pipe.
     with console.capture() as capture:
         console.print(renderable)
