@@ -20,6 +20,7 @@ class Batch:
         "begun",
         "call",
         "dispatcher",
+        "disturbed",
         "followers",
         "group",
         "half_abandoned",
@@ -43,6 +44,8 @@ class Batch:
         self.probe = False
         # With `cancel_abandoned`: some callers have left, so settling the rest ends the call.
         self.half_abandoned = False
+        # Settling an item takes more than the usual steps: one is void, or it is half abandoned.
+        self.disturbed = False
         self.call: Call | None = None
         self.timer: Cancellable | None = None
         # Refreshes that fetch some of its items again when this batch has ended.

@@ -5,7 +5,7 @@ not pay for an order. From then on they live in an `OrderedDict`, least recently
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from dataloader.keys import Key
@@ -23,17 +23,17 @@ ALWAYS_ORDERED_UP_TO: Final = 1_024
 
 class Cache:
     __slots__ = (
-        "_capacity",
         "_failures",
         "_ordered",
         "_ordered_hits",
+        "capacity",
         "instant_hits",
         "missing",
         "values",
     )
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         self._ordered: OrderedDict[Key, Any] | None = None
         self._failures: OrderedDict[Key, None] | None = None
         self.values: dict[Key, Any] = {}
@@ -88,7 +88,7 @@ class Cache:
         if key in values or self._failures:
             self.forget(key)
         values[key] = value
-        if len(values) > self._capacity:
+        if len(values) > self.capacity:
             self._evict()
 
     def put_missing(self, key: Key, value: Any) -> None:
@@ -103,6 +103,11 @@ class Cache:
         self._failures.move_to_end(key)
         if len(self._failures) > MAX_FAILURES:
             self._failures.popitem(last=False)
+
+    def forget_failures(self, keys: Iterable[Key]) -> None:
+        if self._failures:
+            for key in keys:
+                self._failures.pop(key, None)
 
     def has_value(self, key: Key) -> bool:
         return key in self.values and key not in self.missing

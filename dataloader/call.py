@@ -6,7 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any, Final
 
 from dataloader.cache import NOT_FOUND
-from dataloader.emit import Emit
+from dataloader.emit import Emit, Emitter
 from dataloader.errors import (
     ContractError,
     MultiplexUnsupported,
@@ -30,7 +30,7 @@ class Call:
     __slots__ = (
         "_borrowed",
         "_check_due",
-        "_emit",
+        "_emitter",
         "_interrupted",
         "batch",
         "dispatcher",
@@ -44,7 +44,7 @@ class Call:
         self.dispatcher = dispatcher = batch.dispatcher
         self.holds_slot = True
         self._borrowed = borrowed
-        self._emit: Emit[Any, Any] | None = None
+        self._emitter: Emitter | None = None
         self._interrupted = self._check_due = False
         # The loads that the callback has made and that have not settled.
         self.waits: dict[Request, None] | None = None
@@ -55,7 +55,7 @@ class Call:
     @property
     def is_running(self) -> bool:
         """Whether the callback has been given its items, and may still settle them."""
-        return self._emit is not None
+        return self._emitter is not None
 
     async def _run(self) -> None:
         self.task.remove_done_callback(self._never_ran)
@@ -65,7 +65,8 @@ class Call:
             return
         current_call.set(self)
         keys = list(batch.waiters)
-        emit = self._emit = Emit(batch, keys)
+        emitter = self._emitter = Emitter(batch, keys)
+        emit = emitter.build()
         options = dispatcher.options
         try:
             if batch.single and options.request_one is not None:
@@ -73,7 +74,7 @@ class Call:
             else:
                 items = keys.copy() if options.key is None else [key.item for key in keys]
                 result = await dispatcher.request_data(items, emit)
-                if result is not None and len(emit._unemitted) == len(keys):
+                if result is not None and emitter.emitted_nothing:
                     _refuse_returned_values(result, options.label)
         except GeneratorExit:  # collected with a closed loop: its state is no longer in use
             raise
@@ -131,10 +132,10 @@ class Call:
 
     def _stop_emits(self, *, interrupted: bool) -> bool:
         """True if the call was still running."""
-        emit, self._emit = self._emit, None
-        if emit is None:
+        emitter, self._emitter = self._emitter, None
+        if emitter is None:
             return False
-        emit._end(interrupted=interrupted)
+        emitter.end(interrupted=interrupted)
         self.batch.call = None
         return True
 

@@ -213,6 +213,7 @@ class Dispatcher:
             self._send_singly(batch)
             return False
         batch.begun = True
+        self.cache.forget_failures(batch.waiters)
         self.counters.batches += 1
         self.counters.items_fetched += len(batch.waiters)
         return True
@@ -267,7 +268,7 @@ class Dispatcher:
                 if not batch.waiters:
                     self.retire(batch)
             elif self.options.cancel_abandoned:
-                batch.half_abandoned = True
+                batch.half_abandoned = batch.disturbed = True
                 batch.check_abandoned()
 
     def answer_queued(self, key: Key, value: Any) -> bool:

@@ -6,7 +6,7 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from dataloader.errors import ContractError, deliverable, show
 from dataloader.keys import Key, item_of
@@ -14,12 +14,25 @@ from dataloader.keys import Key, item_of
 if TYPE_CHECKING:
     from dataloader.batch import Batch
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
+Item = TypeVar("Item", contravariant=True)
+Value = TypeVar("Value", contravariant=True)
 
 
-class Emit(Generic[Item, Value]):
+class Emit(Protocol[Item, Value]):
     """The callback's second argument. It settles items at once, in any order, from any thread."""
+
+    def __call__(self, item: Item, value: Value) -> None:
+        """Cache the item's value and wake its callers."""
+
+    def many(self, pairs: Mapping[Any, Value] | Iterable[tuple[Item, Value]]) -> None:
+        """Emit each entry of a mapping, or each `(item, value)` pair."""
+
+    def error(self, item: Item, exc: BaseException) -> None:
+        """Fail this item alone: its callers get `exc`, and the next load tries again."""
+
+
+class Emitter:
+    """The state behind one call's `emit`."""
 
     __slots__ = (
         "_batch",
@@ -28,7 +41,6 @@ class Emit(Generic[Item, Value]):
         "_identify",
         "_mail",
         "_mail_announced",
-        "_resolve",
         "_sent",
         "_thread",
         "_unemitted",
@@ -37,7 +49,6 @@ class Emit(Generic[Item, Value]):
     def __init__(self, batch: Batch, keys: list[Key]) -> None:
         self._batch = batch
         self._sent = keys
-        self._resolve = batch.dispatcher.flights.resolve
         self._identify = batch.dispatcher.options.key
         # Leads back to the key as it was asked: an equal one of another type must not be cached.
         self._unemitted: dict[Hashable, Key] = (
@@ -47,26 +58,46 @@ class Emit(Generic[Item, Value]):
         self._mail: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
         self._ended = self._dropping = self._mail_announced = False
 
-    def __call__(self, item: Item, value: Value) -> None:
-        """Cache the item's value and wake its callers."""
-        identity = item if self._identify is None else self._identify(item)
-        try:
-            key = self._unemitted.pop(identity)
-        except (KeyError, TypeError):
-            return self._refuse(item, identity)
-        if get_ident() == self._thread:
-            self._resolve(self._batch, key, value)
-        else:
-            self._on_loop(self._resolve, self._batch, key, value)
+    @property
+    def emitted_nothing(self) -> bool:
+        return len(self._unemitted) == len(self._sent)
 
-    def many(self, pairs: Mapping[Item, Value] | Iterable[tuple[Item, Value]]) -> None:
-        """Emit each entry of a mapping, or each `(item, value)` pair."""
-        emit = self.__call__
+    def build(self) -> Emit[Any, Any]:
+        emit: Any = self._emit_function()
+        emit.many, emit.error = self._many, self._error
+        return emit  # type: ignore[no-any-return]
+
+    def _emit_function(self) -> Callable[[Any, Any], None]:
+        # This runs once for every item fetched. As a closure with the usual case of
+        # `Flights.resolve` written out, it takes half the time of an object with `__call__`.
+        batch, identify, thread = self._batch, self._identify, self._thread
+        unemitted, waiters = self._unemitted, batch.waiters
+        cache, current = batch.dispatcher.cache, batch.dispatcher.flights.current
+
+        def emit(item: Any, value: Any) -> None:
+            identity = item if identify is None else identify(item)
+            try:
+                key = unemitted.pop(identity)
+            except (KeyError, TypeError):
+                return self._refuse(item, identity)
+            if batch.disturbed or get_ident() != thread:
+                return self._on_loop(batch.dispatcher.flights.resolve, batch, key, value)
+            del current[key]
+            values = cache.values
+            if len(values) < cache.capacity and key not in values:
+                values[key] = value
+            else:
+                cache.put(key, value)
+            waiters.pop(key).resolve(key, value)
+
+        return emit
+
+    def _many(self, pairs: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> None:
+        emit = self._emit_function()
         for item, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
             emit(item, value)
 
-    def error(self, item: Item, exc: BaseException) -> None:
-        """Fail this item alone: its callers get `exc`, and the next load tries again."""
+    def _error(self, item: Any, exc: BaseException) -> None:
         if not isinstance(exc, BaseException):
             raise ContractError(f"emit.error needs an exception object, not {show(exc)}")
         identity = item if self._identify is None else self._identify(item)
@@ -76,12 +107,12 @@ class Emit(Generic[Item, Value]):
             return self._refuse(item, identity)
         self._on_loop(self._batch.dispatcher.fail, self._batch, [key], deliverable(exc))
 
-    def _end(self, *, interrupted: bool) -> None:
+    def end(self, *, interrupted: bool) -> None:
         """Take no more. A callback that was interrupted cannot know it, so it is not blamed."""
         self._deliver_mail()
         self._dropping = interrupted
         self._ended = True
-        self._unemitted = {}
+        self._unemitted.clear()
 
     def _on_loop(self, function: Callable[..., None], *arguments: Any) -> None:
         if get_ident() == self._thread:

@@ -43,12 +43,8 @@ class Flights:
                 yield key, batch
 
     def resolve(self, batch: Batch, key: Key, value: Any) -> None:
-        # `_release`, written out: this runs once for every item fetched.
-        if self.current.get(key) is batch:
-            del self.current[key]
+        if self._release(batch, key):
             self._cache.put(key, value)
-        else:
-            self._release_voided(batch, key)
         batch.waiters.pop(key).resolve(key, value)
         if batch.half_abandoned:
             batch.check_abandoned()
@@ -83,6 +79,7 @@ class Flights:
         else:
             del self._voided[key][source]
             self._voided[key][target] = None
+            target.disturbed = True
 
     def void(self, key: Key) -> None:
         batch = self.current.get(key)
@@ -90,6 +87,7 @@ class Flights:
             del self.current[key]
             self._voided.setdefault(key, {})[batch] = None
             self.voided_count += 1
+            batch.disturbed = True
 
     def void_all(self) -> None:
         for key in [key for key, batch in self.current.items() if batch.begun]:
@@ -107,12 +105,9 @@ class Flights:
         if self.current.get(key) is batch:
             del self.current[key]
             return True
-        self._release_voided(batch, key)
-        return False
-
-    def _release_voided(self, batch: Batch, key: Key) -> None:
         batches = self._voided[key]
         del batches[batch]
         if not batches:
             del self._voided[key]
         self.voided_count -= 1
+        return False
