@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 from dataloader.cache import NOT_FOUND
 from dataloader.emit import Emit, Emitter
@@ -17,18 +17,16 @@ from dataloader.errors import (
 )
 from dataloader.keys import Key, item_of
 from dataloader.nesting import current_call
+from dataloader.runtime import SHUTDOWN_GRACE, Task
 from dataloader.waiter import NOBODY
 
 if TYPE_CHECKING:
     from dataloader.batch import Batch
     from dataloader.requests import Request
 
-SHUTDOWN_GRACE: Final = 0.02
-
 
 class Call:
     __slots__ = (
-        "_borrowed",
         "_check_due",
         "_emitter",
         "_interrupted",
@@ -39,16 +37,19 @@ class Call:
         "waits",
     )
 
-    def __init__(self, batch: Batch, borrowed: bool) -> None:
+    task: Task
+
+    def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.dispatcher = dispatcher = batch.dispatcher
+        self.dispatcher = batch.dispatcher
         self.holds_slot = True
-        self._borrowed = borrowed
         self._emitter: Emitter | None = None
         self._interrupted = self._check_due = False
         # The loads that the callback has made and that have not settled.
         self.waits: dict[Request, None] | None = None
-        self.task = dispatcher.runtime.spawn(self._run(), dispatcher.context.copy())
+
+    def spawn(self) -> None:
+        self.task = self.dispatcher.runtime.spawn(self.run(), self.dispatcher.context.copy())
         # A task that is cancelled before its first step runs none of its code.
         self.task.add_done_callback(self._never_ran)
 
@@ -57,7 +58,7 @@ class Call:
         """Whether the callback has been given its items, and may still settle them."""
         return self._emitter is not None
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
         self.task.remove_done_callback(self._never_ran)
         batch, dispatcher = self.batch, self.dispatcher
         if not dispatcher.begin(self):
@@ -80,7 +81,7 @@ class Call:
             raise
         except BaseException as error:
             self._conclude(error)
-            self._exit()
+            self._exit(cancelled=not isinstance(error, Exception))
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 raise
         else:
@@ -123,12 +124,17 @@ class Call:
         batch, dispatcher = self.batch, self.dispatcher
         on_missing = dispatcher.options.on_missing
         for key in list(batch.waiters):
+            # `on_missing` is the user's code, and may take items out of the batch.
+            if key not in batch.waiters:
+                continue
             try:
                 value = NOT_FOUND if on_missing is None else on_missing(item_of(key))
             except (Exception, asyncio.CancelledError) as error:
-                dispatcher.fail(batch, [key], deliverable(error))
+                if key in batch.waiters:
+                    dispatcher.fail(batch, [key], deliverable(error))
             else:
-                dispatcher.flights.miss(batch, key, value)
+                if key in batch.waiters:
+                    dispatcher.flights.miss(batch, key, value)
 
     def _stop_emits(self, *, interrupted: bool) -> bool:
         """True if the call was still running."""
@@ -148,17 +154,15 @@ class Call:
         batch.call = None
         self.dispatcher.fail(batch, list(batch.waiters), deliverable(asyncio.CancelledError()))
         self.dispatcher.retire(batch)
-        self._exit()
+        self._exit(cancelled=True)
 
-    def _exit(self) -> None:
+    def _exit(self, *, cancelled: bool = False) -> None:
         dispatcher = self.dispatcher
         for request in list(self.waits or ()):
             self.stop_waiting(request)
         self.holds_slot = False
-        dispatcher.slots.release(self._borrowed)
-        if self.task.cancelling() and not self._interrupted:
-            # Cancelled from outside, which mostly means that the loop is shutting down. A task
-            # started now would miss that cancellation, and be destroyed while pending.
+        dispatcher.slots.release(self.batch)
+        if cancelled and self.task.cancelling() and not self._interrupted:
             dispatcher.runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
         else:
             dispatcher.slots.fill()
@@ -198,6 +202,10 @@ class Call:
         assert self.waits is not None
         request.caller = None
         del self.waits[request]
+        if request.remaining:
+            for _, batch in request.blockers():
+                if batch.needed_by:
+                    batch.needed_by.discard(request)
         if not self.waits:
             self.dispatcher.slots.reclaim()
 

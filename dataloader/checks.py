@@ -1,5 +1,7 @@
 """Checks of single arguments. Each error names the argument."""
 
+import inspect
+
 from dataloader.errors import show
 
 
@@ -11,6 +13,12 @@ def check_type(name: str, value: object, kind: type) -> None:
 def check_callable(name: str, value: object) -> None:
     if not callable(value):
         raise TypeError(f"{name} must be a function, not {show(value)}")
+
+
+def check_plain_function(name: str, value: object) -> None:
+    check_callable(name, value)
+    if inspect.iscoroutinefunction(value):
+        raise TypeError(f"{name} must be a plain function: nothing would await {show(value)}")
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

@@ -18,16 +18,15 @@ from dataloader.nesting import current_call
 from dataloader.options import Options
 from dataloader.planner import Planner
 from dataloader.requests import Refresh
-from dataloader.runtime import Promise, Runtime
+from dataloader.runtime import Promise, Runtime, Task
 from dataloader.stats import Counters
+from dataloader.ticker import start_ticking
 from dataloader.waiter import NOBODY, Waiter
 
 
 class Dispatcher:
     __slots__ = (
         "_closers",
-        "_planner",
-        "_turning",
         "cache",
         "calls",
         "closed",
@@ -36,9 +35,11 @@ class Dispatcher:
         "flights",
         "multiplexing",
         "options",
+        "planner",
         "request_data",
         "runtime",
         "slots",
+        "ticker",
     )
 
     def __init__(
@@ -62,8 +63,8 @@ class Dispatcher:
         self.flights = Flights(cache)
         self.calls: dict[Call, None] = {}
         self.closed = False
-        self._planner = Planner()
-        self._turning = False
+        self.planner = Planner()
+        self.ticker: Task | None = None
         self._closers: tuple[Promise, ...] = ()
 
     # Items come in. A call that raises has queued nothing.
@@ -79,10 +80,10 @@ class Dispatcher:
         if len(flights.current) + flights.voided_count >= options.max_pending:
             raise self._overloaded(1)
         group = None if options.group_by is None else self._group_of(key)
-        batch = self._planner.open.get(group) or self._open(group)
+        batch = self.planner.open.get(group) or self._open(group)
         batch.waiters[key] = waiter
         flights.current[key] = batch
-        self._planner.quiet_turns = 0
+        self.planner.quiet_turns = 0
         self.counters.misses += 1
         if len(batch.waiters) >= options.max_batch_size:
             self._filled(batch)
@@ -134,13 +135,13 @@ class Dispatcher:
         current, size = self.flights.current, self.options.max_batch_size
         start = 0
         while start < len(keys):
-            batch = self._planner.open.get(group) or self._open(group)
+            batch = self.planner.open.get(group) or self._open(group)
             waiters = batch.waiters
             end = start + size - len(waiters)
             for key in keys[start:end]:
                 waiters[key] = waiter
                 current[key] = batch
-            self._planner.quiet_turns = 0
+            self.planner.quiet_turns = 0
             if len(waiters) >= size:
                 self._filled(batch)
             start = end
@@ -149,32 +150,22 @@ class Dispatcher:
 
     def _open(self, group: Hashable) -> Batch:
         batch = Batch(self, group)
-        self._planner.hold(batch)
+        self.planner.hold(batch)
         if self.options.batch_window and self.multiplexing.on:
             batch.timer = self.runtime.call_later(self.options.batch_window, self._release, batch)
-        elif not self._turning:
-            self._turning = True
-            self.runtime.call_soon(self._turn)
+        elif self.ticker is None:
+            start_ticking(self)
         return batch
 
-    def _turn(self) -> None:
-        ready = self._planner.turn()
-        if ready is None:
-            self.runtime.call_soon(self._turn)
-            return
-        self._turning = False
-        for batch in ready:
-            self._submit(batch)
-
     def _filled(self, batch: Batch) -> None:
-        self._planner.seal(batch)
+        self.planner.seal(batch)
         self._release(batch)
 
     def _release(self, batch: Batch) -> None:
-        if self._planner.unhold(batch):
-            self._submit(batch)
+        if self.planner.unhold(batch):
+            self.submit(batch)
 
-    def _submit(self, batch: Batch) -> None:
+    def submit(self, batch: Batch) -> None:
         batch.stop_timer()
         if self.multiplexing.on:
             self.slots.submit(batch)
@@ -200,14 +191,17 @@ class Dispatcher:
 
     # Calls run.
 
-    def start(self, batch: Batch, borrowed: bool) -> None:
-        call = batch.call = Call(batch, borrowed)
+    def new_call(self, batch: Batch) -> Call:
+        call = batch.call = Call(batch)
         self.calls[call] = None
+        return call
 
     def begin(self, call: Call) -> bool:
         """A call's first step. False if there is nothing to send after all."""
         batch = call.batch
-        self._planner.seal(batch)
+        self.planner.seal(batch)
+        if len(batch.waiters) == 1:
+            batch.probe = False  # it has shrunk, and one item proves nothing
         if not batch.waiters or not (self.multiplexing.on or batch.single or batch.probe):
             batch.call = None
             self._send_singly(batch)
@@ -237,8 +231,8 @@ class Dispatcher:
 
     def retire(self, batch: Batch, heirs: dict[Key, Batch] | None = None) -> None:
         """A batch has no item left: each has settled, or has moved to its heir."""
-        self._planner.seal(batch)
-        self._planner.unhold(batch)
+        self.planner.seal(batch)
+        self.planner.unhold(batch)
         batch.stop_timer()
         self.slots.withdraw(batch)
         batch.needed_by = None
@@ -250,7 +244,10 @@ class Dispatcher:
 
     def call_ended(self, call: Call) -> None:
         del self.calls[call]
-        if not self.calls:
+        self.task_ended()
+
+    def task_ended(self) -> None:
+        if self._closers and not self.calls and self.ticker is None:
             for closer in self._closers:
                 closer.resolve(None, None)
 
@@ -294,7 +291,7 @@ class Dispatcher:
 
     async def wait_closed(self) -> None:
         # A callback that closes its own loader cannot wait for itself.
-        if self.calls and current_call.get() not in self.calls:
+        if (self.calls or self.ticker) and current_call.get() not in self.calls:
             closer = self.runtime.promise(None)
             self._closers += (closer,)
             await closer

@@ -49,17 +49,25 @@ def slots_for(limit: int | Limiter, runtime: Runtime) -> Slots:
 
 
 class Slots:
-    __slots__ = ("_borrowed", "_lent", "_limit", "_needed", "_owned", "_queue")
+    __slots__ = ("_borrowers", "_lent", "_limit", "_needed", "_queue", "_running")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        # Running calls hold a slot of their own or a borrowed one; `_lent` of them are waiting.
-        self._owned = self._borrowed = self._lent = 0
+        # Of the running calls, `_lent` are waiting, and `_borrowers` started on a lent slot.
+        self._running = self._lent = 0
+        self._borrowers: set[Batch] | None = None
         self._queue: OrderedDict[Batch, None] = OrderedDict()
         self._needed: OrderedDict[Batch, None] | None = None
 
+    def take_if_idle(self) -> bool:
+        """Take a slot for a call that begins this instant, unless it would overtake another."""
+        if self._running or self._queue:
+            return False
+        self._running = 1
+        return True
+
     def submit(self, batch: Batch) -> None:
-        if not self._queue and not self._borrowed and self._owned < self._limit:
+        if not self._queue and self._running < self._limit:
             self._start(batch)
             return
         self._queue[batch] = None
@@ -85,29 +93,35 @@ class Slots:
     def reclaim(self) -> None:
         self._lent -= 1
 
-    def release(self, borrowed: bool) -> None:
-        if borrowed:
-            self._borrowed -= 1
-        else:
-            self._owned -= 1
+    def release(self, batch: Batch) -> None:
+        self._running -= 1
+        if self._borrowers:
+            self._borrowers.discard(batch)
 
     def fill(self) -> None:
         """Start every queued batch that there is room for."""
-        while self._needed and self._owned + self._borrowed - self._lent < self._limit:
+        while self._needed and self._running - self._lent < self._limit:
             batch, _ = self._needed.popitem(False)
             if batch.is_needed():
                 del self._queue[batch]
                 self._start(batch)
-        while self._queue and self._owned + max(0, self._borrowed - self._lent) < self._limit:
+        while self._queue and (self._running < self._limit or self._borrowing_leaves_room()):
             batch, _ = self._queue.popitem(False)
             self._start(batch)
             if not self._queue:
                 self._queue.clear()  # frees the table that a burst has grown
 
+    def _borrowing_leaves_room(self) -> bool:
+        """A lender and its borrower count as one, for as long as the one waits for the other."""
+        if not self._borrowers or self._running - len(self._borrowers) >= self._limit:
+            return False
+        sharing = sum(batch.is_needed() for batch in self._borrowers)
+        return self._running - min(self._lent, sharing) < self._limit
+
     def _start(self, batch: Batch) -> None:
-        borrowed = self._lent > self._borrowed and batch.is_needed()
-        if borrowed:
-            self._borrowed += 1
-        else:
-            self._owned += 1
-        batch.dispatcher.start(batch, borrowed)
+        self._running += 1
+        if self._lent and batch.is_needed():
+            if self._borrowers is None:
+                self._borrowers = set()
+            self._borrowers.add(batch)
+        batch.dispatcher.new_call(batch).spawn()

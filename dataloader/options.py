@@ -7,7 +7,13 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, Generic, TypedDict, TypeVar
 
-from dataloader.checks import check_callable, check_count, check_seconds, check_type
+from dataloader.checks import (
+    check_callable,
+    check_count,
+    check_plain_function,
+    check_seconds,
+    check_type,
+)
 from dataloader.limiter import Limiter
 
 Item = TypeVar("Item")
@@ -73,12 +79,12 @@ def _check_window(name: str, value: object) -> None:
 _CHECKS: dict[str, Callable[[str, Any], None]] = {
     "name": lambda name, value: check_type(name, value, str),
     "max_batch_size": check_count,
-    "group_by": check_callable,
-    "key": check_callable,
+    "group_by": check_plain_function,
+    "key": check_plain_function,
     "batch_window": _check_window,
     "max_concurrency": _check_concurrency,
     "max_pending": check_count,
-    "on_missing": check_callable,
+    "on_missing": check_plain_function,
     "max_cache_size": lambda name, value: check_count(name, value, least=0),
     "multiplex": lambda name, value: check_type(name, value, bool),
     "request_one": check_callable,

@@ -4,7 +4,7 @@ A batch is *open* to new items of its group until it is full or its call begins,
 for a slot keeps filling. It is *held* until it is ready to ask for a slot.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Final
 
 from dataloader.batch import Batch
@@ -13,6 +13,8 @@ from dataloader.batch import Batch
 # can come before it in one turn of the loop and after it in another.
 QUIET_TURNS: Final = 3
 MAX_TURNS: Final = 40
+# How often batches are checked against that cap.
+SWEEP_TURNS: Final = 8
 
 
 class Planner:
@@ -20,15 +22,14 @@ class Planner:
 
     def __init__(self) -> None:
         self.open: dict[Hashable, Batch] = {}
-        self.held: dict[Batch, None] = {}
+        # Each with the turn at which it was opened.
+        self.held: dict[Batch, int] = {}
         self.quiet_turns = 0
         self._turns = 0
 
     def hold(self, batch: Batch) -> None:
-        if not self.held:
-            self._turns = 0
         self.open[batch.group] = batch
-        self.held[batch] = None
+        self.held[batch] = self._turns
 
     def seal(self, batch: Batch) -> None:
         if self.open.get(batch.group) is batch:
@@ -38,13 +39,18 @@ class Planner:
 
     def unhold(self, batch: Batch) -> bool:
         """True if the batch was held."""
-        return self.held.pop(batch, False) is None
+        return self.held.pop(batch, None) is not None
 
-    def turn(self) -> dict[Batch, None] | None:
-        """Count one turn of the loop. Returns the batches that are ready, or `None` to wait on."""
+    def turn(self) -> Iterable[Batch]:
+        """Count one turn of the loop, and let go of the batches that are ready."""
         self.quiet_turns += 1
         self._turns += 1
-        if self.held and self.quiet_turns < QUIET_TURNS and self._turns < MAX_TURNS:
-            return None
-        ready, self.held = self.held, {}
-        return ready
+        if self.quiet_turns >= QUIET_TURNS:
+            ready, self.held = self.held, {}
+            return ready
+        if self._turns % SWEEP_TURNS:
+            return ()
+        overdue = [batch for batch, since in self.held.items() if self._turns - since >= MAX_TURNS]
+        for batch in overdue:
+            del self.held[batch]
+        return overdue

@@ -68,7 +68,8 @@ async def stream(
     bind: Callable[[], Dispatcher], keys: list[Key], return_exceptions: bool
 ) -> AsyncGenerator[tuple[Any, Any], None]:
     dispatcher = bind()
-    own_keys = {key: key for key in keys}  # another caller's equal item may be the one fetched
+    # Each as it was first asked here: another caller's equal item may be the one fetched.
+    own_keys = {key: key for key in reversed(keys)}
     found, absent = dispatcher.cache.split(keys)
     request = Feed(dispatcher, list(dict.fromkeys(absent)))
     _fetch(request, len(keys), len(absent))

@@ -6,8 +6,9 @@ import asyncio
 import os
 import threading
 import time
+import types
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context
 from threading import get_ident
 from typing import Any, Final, Protocol
@@ -15,9 +16,21 @@ from typing import Any, Final, Protocol
 from dataloader.keys import Key
 from dataloader.waiter import Waiter
 
+# A task that is cancelled from outside mostly means that its loop is shutting down. One started at
+# once would miss that cancellation and be destroyed while pending, so the next waits this long.
+SHUTDOWN_GRACE: Final = 0.02
+
 
 class Cancellable(Protocol):
     def cancel(self) -> object: ...
+
+
+class Task(Cancellable, Protocol):
+    def cancelling(self) -> int: ...
+
+    def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
+
+    def remove_done_callback(self, callback: Callable[[Any], object], /) -> int: ...
 
 
 class PromiseOwner(Protocol):
@@ -82,10 +95,17 @@ class _ForeignLoopProbe:
 NOT_RUNNING: Final = _NotRunning()
 
 
+@types.coroutine
+def _yield_once() -> Generator[None, None, None]:
+    yield
+
+
 class Runtime:
     """An asyncio loop. All the loaders on a loop share one."""
 
     __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe")
+
+    next_turn: Callable[[], Awaitable[None]] = staticmethod(_yield_once)
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
@@ -125,7 +145,7 @@ class Runtime:
         future.set_result(value)
         return future
 
-    def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> Task:
         # Not `create_task`: an eager task factory would run the callback inside `load`.
         return asyncio.Task(work, loop=self._loop, context=context)
 

@@ -103,7 +103,9 @@ class HeldCall:
 
     async def answer(self, values=None):
         """Emit this mapping, by default a value for every item, and return."""
-        self.emit.many([(item, value_of(item)) for item in self.items] if values is None else values)
+        self.emit.many(
+            [(item, value_of(item)) for item in self.items] if values is None else values
+        )
         await self.finish()
 
     async def fail(self, error):
