@@ -80,6 +80,17 @@ async def test_a_mistyped_option(unserved_url, arguments, cause):
     assert SECRET not in result.err
 
 
+@pytest.mark.parametrize("command", ["scalars", "demo"])
+async def test_a_log_folder_is_not_taken_for_a_host(unserved_url, tmp_path, command):
+    # Named as a closed loopback port, so that even a regression looks up no other host.
+    folder = f"{unserved_url.removeprefix('http://')}/first"
+    (tmp_path / folder).mkdir(parents=True)
+    result = await dataloader(command, folder, cwd=tmp_path)
+    assert_fails_in_one_line(result, "tensorboard --logdir", status=2)
+    result = await dataloader(command, f"http://{folder}", cwd=tmp_path)
+    assert_fails_in_one_line(result, "Connection refused")
+
+
 async def test_a_url_without_a_command(unserved_url):
     result = await dataloader(f"{unserved_url}/?token={SECRET}")
     assert_fails_in_one_line(result, "scalars", status=2)

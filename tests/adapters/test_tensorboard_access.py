@@ -21,6 +21,8 @@ SECRET = "s3cret"
         "http://{}/team/tb",
         "{}/team/tb/",
         "  HTTP://{}/team/tb/?darkMode=true#scalars&regexInput=a/b?c\n",
+        "TensorBoard 2.22.0 at http://{}/team/tb/ (Press CTRL+C to quit)\n",
+        "http://{}/team/tb/ (Press CTRL+C to quit)",
         "http://{}/team/tb/index.html#timeseries",
         "http://{}/team/tb/experiment/123/",
         "http://{}/team/tb/data/plugin/scalars/scalars?run=a&tag=b",

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -44,13 +45,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _declare_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "url", metavar="URL", nargs="?", help=f"{_URL_HELP} (default: a built-in source)"
+        "url", metavar="URL", type=_url, nargs="?", help=f"{_URL_HELP} (default: a built-in source)"
     )
     _declare_connection(parser)
 
 
 def _declare_scalars(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("url", metavar="URL", help=_URL_HELP)
+    parser.add_argument("url", metavar="URL", type=_url, help=_URL_HELP)
     for noun in ("run", "tag"):
         parser.add_argument(
             f"--{noun}",
@@ -92,6 +93,16 @@ def _declare_connection(parser: argparse.ArgumentParser) -> None:
         default=20.0,
         help="give up on a server that is silent this long (default: %(default)g)",
     )
+
+
+def _url(text: str) -> str:
+    # Without a scheme, `runs/first` would be looked up as the host `runs`.
+    if os.path.exists(text):
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is a file or folder: serve the logs with tensorboard --logdir and give"
+            " the URL that it prints, or put http:// before a host's name"
+        )
+    return text
 
 
 def _pattern(text: str) -> re.Pattern[str]:

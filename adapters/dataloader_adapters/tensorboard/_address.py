@@ -12,6 +12,8 @@ _TEXT_BEFORE_SCHEME = re.compile(r"[^/?#]*://")
 _HOST = re.compile(r"[\w.:%-]+")
 # Chat, mail and cmd.exe leave quotes or brackets around a URL; editors add invisible characters.
 _WRAPPING = " \t\r\n\xa0\u200b\ufeff<>\"'`\u2018\u2019\u201c\u201d"
+# The words on either side of the URL in the line that TensorBoard prints as it starts.
+_BANNER = re.compile(r"^TensorBoard \S+ at | \(Press CTRL\+C to quit\)$")
 _PAGE_OR_ROUTE = re.compile(r"(/index\.html|/data/plugin/scalars(/\w*)?)?/*$")
 _EXAMPLE = "such as http://localhost:6006"
 
@@ -32,7 +34,7 @@ class Address:
 
 def parse_address(pasted: str) -> Address:
     """Raises `ValueError` without repeating the text, which may hold a token."""
-    url = _parse_url(pasted.strip().strip(_WRAPPING))
+    url = _parse_url(_BANNER.sub("", pasted.strip().strip(_WRAPPING)))
     prefix = _PAGE_OR_ROUTE.sub("", url.raw_path, count=1)
     return Address(
         root=url.origin().with_path(prefix, encoded=True),
