@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class Batch:
     __slots__ = (
+        "attempt",
         "begun",
         "call",
         "dispatcher",
@@ -24,6 +25,7 @@ class Batch:
         "followers",
         "group",
         "half_abandoned",
+        "is_retry",
         "needed_by",
         "probe",
         "single",
@@ -38,13 +40,16 @@ class Batch:
         self.waiters: dict[Key, Waiter] = {}
         # Once a fetch has begun, its answer may predate any later change to the source.
         self.begun = False
+        # A batch that is sent again by `Retry` stays the same object.
+        self.attempt = 1
+        self.is_retry = False
         # Goes by the one-item route.
         self.single = False
         # Goes whole although the loader has fallen back, to see whether batches work again.
         self.probe = False
         # With `cancel_abandoned`: some callers have left, so settling the rest ends the call.
         self.half_abandoned = False
-        # Settling an item takes more than the usual steps: one is void, or it is half abandoned.
+        # Settling an item takes more than the usual steps: one is void, watched or abandoned.
         self.disturbed = False
         self.call: Call | None = None
         self.timer: Cancellable | None = None
@@ -75,6 +80,9 @@ class Batch:
                 return False
         self.waiters[key] = NOBODY
         return True
+
+    def is_being_fetched(self) -> bool:
+        return self.call is not None and self.call.is_running
 
     def need(self, request: Request) -> None:
         """Note that a callback waits for this batch, which may then use a lent slot."""

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TYPE_CHECKING, Any
 
-from dataloader.cache import NOT_FOUND
+from dataloader import endings
 from dataloader.emit import Emit, Emitter
-from dataloader.errors import (
-    ContractError,
-    MultiplexUnsupported,
-    NotFound,
-    deliverable,
-    logger,
-    show,
-)
+from dataloader.errors import ContractError, DataLoaderError, NotFound, show
 from dataloader.keys import Key, item_of
 from dataloader.nesting import current_call
-from dataloader.runtime import SHUTDOWN_GRACE, Task
+from dataloader.observers import BatchEvent, Observation, Outcome
+from dataloader.runtime import SHUTDOWN_GRACE, Cancellable, Task
 from dataloader.waiter import NOBODY
 
 if TYPE_CHECKING:
@@ -28,11 +21,14 @@ if TYPE_CHECKING:
 class Call:
     __slots__ = (
         "_check_due",
+        "_deadline",
         "_emitter",
         "_interrupted",
+        "_observation",
         "batch",
         "dispatcher",
         "holds_slot",
+        "in_thread",
         "task",
         "waits",
     )
@@ -43,8 +39,10 @@ class Call:
         self.batch = batch
         self.dispatcher = batch.dispatcher
         self.holds_slot = True
+        self.in_thread = self._interrupted = self._check_due = False
         self._emitter: Emitter | None = None
-        self._interrupted = self._check_due = False
+        self._deadline: Cancellable | None = None
+        self._observation: Observation | None = None
         # The loads that the callback has made and that have not settled.
         self.waits: dict[Request, None] | None = None
 
@@ -61,7 +59,7 @@ class Call:
     async def run(self) -> None:
         self.task.remove_done_callback(self._never_ran)
         batch, dispatcher = self.batch, self.dispatcher
-        if not dispatcher.begin(self):
+        if not dispatcher.begin(batch):
             self._exit()
             return
         current_call.set(self)
@@ -69,9 +67,14 @@ class Call:
         emitter = self._emitter = Emitter(batch, keys)
         emit = emitter.build()
         options = dispatcher.options
+        if options.observers:
+            start = BatchEvent(name=options.name, size=len(keys), attempt=batch.attempt)
+            self._observation = Observation(options.observers, start, dispatcher.runtime.now)
+        if options.timeout is not None:
+            self._deadline = dispatcher.runtime.call_later(options.timeout, self._time_out)
         try:
             if batch.single and options.request_one is not None:
-                await self._request_one(options.request_one, keys[0], emit)
+                await _request_one(options.request_one, keys[0], emit)
             else:
                 items = keys.copy() if options.key is None else [key.item for key in keys]
                 result = await dispatcher.request_data(items, emit)
@@ -80,61 +83,54 @@ class Call:
         except GeneratorExit:  # collected with a closed loop: its state is no longer in use
             raise
         except BaseException as error:
-            self._conclude(error)
-            self._exit(cancelled=not isinstance(error, Exception))
+            self._end(error)
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 raise
         else:
-            self._conclude(None)
-            self._exit()
+            self._end(None)
 
-    async def _request_one(self, request_one: Any, key: Key, emit: Emit[Any, Any]) -> None:
-        item = item_of(key)
-        try:
-            value = await request_one(item)
-        except NotFound as error:
-            # One about another item, from a nested load, says nothing of this one.
-            identities = (item,) if item is key else (item, key[0])
-            if error.item not in identities:
-                raise
-        else:
-            emit(item, value)
+    # The callback ends.
 
-    def _conclude(self, error: BaseException | None) -> None:
-        """Settle, or send again, whatever the callback left."""
-        batch, dispatcher = self.batch, self.dispatcher
-        if not self._stop_emits(interrupted=not (error is None or isinstance(error, Exception))):
-            if isinstance(error, Exception):
-                self._log(error)
-            return
-        if error is None:
-            if batch.probe:
-                dispatcher.multiplexing.on = True
-            if batch.waiters:
-                self._settle_missing()
-        elif isinstance(error, MultiplexUnsupported) and dispatcher.fall_back(batch, error):
-            return
-        elif batch.waiters:
-            dispatcher.fail(batch, list(batch.waiters), deliverable(error))
+    def _end(self, error: BaseException | None) -> None:
+        cancelled = not (error is None or isinstance(error, Exception))
+        if self._stop_emits(interrupted=cancelled):
+            endings.conclude(self.batch, error)
         elif isinstance(error, Exception):
-            self._log(error)
-        dispatcher.retire(batch)
+            endings.log_unreceived(self.batch, error)
+        if self._observation is not None:
+            outcome: Outcome = "ok" if error is None else "error"
+            self._report("cancelled" if cancelled or self._interrupted else outcome, error)
+        self._exit(cancelled=cancelled)
 
-    def _settle_missing(self) -> None:
-        batch, dispatcher = self.batch, self.dispatcher
-        on_missing = dispatcher.options.on_missing
-        for key in list(batch.waiters):
-            # `on_missing` is the user's code, and may take items out of the batch.
-            if key not in batch.waiters:
-                continue
-            try:
-                value = NOT_FOUND if on_missing is None else on_missing(item_of(key))
-            except (Exception, asyncio.CancelledError) as error:
-                if key in batch.waiters:
-                    dispatcher.fail(batch, [key], deliverable(error))
+    def _never_ran(self, task: object) -> None:
+        batch = self.batch
+        batch.call = None
+        error = DataLoaderError("the callback was cancelled before it emitted this item")
+        endings.fail(batch, list(batch.waiters), error)
+        self.dispatcher.retire(batch)
+        self._exit(cancelled=True)
+
+    def _exit(self, *, cancelled: bool = False) -> None:
+        dispatcher = self.dispatcher
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+        if self.holds_slot:
+            self._release_slot()
+            if cancelled and self.task.cancelling() and not self._interrupted:
+                dispatcher.runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
             else:
-                if key in batch.waiters:
-                    dispatcher.flights.miss(batch, key, value)
+                dispatcher.slots.fill()
+        del self.task  # it holds the context, which holds this call
+        del dispatcher.calls[self]
+        dispatcher.task_ended()
+
+    def _release_slot(self) -> None:
+        if self.waits:
+            for request in list(self.waits):
+                self.stop_waiting(request)
+        self.holds_slot = False
+        self.dispatcher.slots.release(self.batch)
 
     def _stop_emits(self, *, interrupted: bool) -> bool:
         """True if the call was still running."""
@@ -145,35 +141,34 @@ class Call:
         self.batch.call = None
         return True
 
-    def _log(self, error: Exception) -> None:
-        label = self.dispatcher.options.label
-        logger.error("the callback of %s raised, with no item left to fail", label, exc_info=error)
+    def _report(self, outcome: Outcome, error: BaseException | None) -> None:
+        observation, self._observation = self._observation, None
+        if observation is not None:
+            observation.end(outcome, error)
 
-    def _never_ran(self, task: object) -> None:
-        batch = self.batch
-        batch.call = None
-        self.dispatcher.fail(batch, list(batch.waiters), deliverable(asyncio.CancelledError()))
-        self.dispatcher.retire(batch)
-        self._exit(cancelled=True)
+    # The loader ends it.
 
-    def _exit(self, *, cancelled: bool = False) -> None:
-        dispatcher = self.dispatcher
-        for request in list(self.waits or ()):
-            self.stop_waiting(request)
-        self.holds_slot = False
-        dispatcher.slots.release(self.batch)
-        if cancelled and self.task.cancelling() and not self._interrupted:
-            dispatcher.runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
-        else:
-            dispatcher.slots.fill()
-        del self.task  # it holds the context, which holds this call
-        dispatcher.call_ended(self)
-
-    def interrupt(self) -> None:
-        """Cancel the callback and drop what it emits from now on."""
-        if self._stop_emits(interrupted=True):
+    def interrupt(self) -> bool:
+        """Cancel the callback and drop what it emits from now on. True if it was running."""
+        was_running = self._stop_emits(interrupted=True)
+        # One that has given up its slot has ignored a timeout, and is asked once more.
+        if was_running or not self.holds_slot:
             self._interrupted = True
-            self.task.cancel()
+            # A thread cannot be interrupted, and its task stays so that closing can wait for it.
+            if not self.in_thread:
+                self.task.cancel()
+        return was_running
+
+    def _time_out(self) -> None:
+        self._deadline = None
+        options = self.dispatcher.options
+        error = TimeoutError(f"the callback of {options.label} took over {options.timeout:g} s")
+        was_running = self.interrupt()
+        self._release_slot()  # now, as the callback may ignore its cancellation
+        if was_running:
+            endings.conclude(self.batch, error)
+        self._report("timeout", error)
+        self.dispatcher.slots.fill()
 
     def check_abandoned_soon(self) -> None:
         """Look on the next turn, so that the emits of this one still land."""
@@ -184,11 +179,15 @@ class Call:
     def _check_abandoned(self) -> None:
         self._check_due = False
         waiters = self.batch.waiters
-        if self.is_running and waiters and all(waiter is NOBODY for waiter in waiters.values()):
+        if self.in_thread or not self.is_running:
+            return
+        if waiters and all(waiter is NOBODY for waiter in waiters.values()):
             self.interrupt()
             for key in list(waiters):
                 self.dispatcher.flights.drop(self.batch, key)
             self.dispatcher.retire(self.batch)
+
+    # The callback waits for other loads.
 
     def start_waiting(self, request: Request) -> None:
         if self.waits is None:
@@ -208,6 +207,19 @@ class Call:
                     batch.needed_by.discard(request)
         if not self.waits:
             self.dispatcher.slots.reclaim()
+
+
+async def _request_one(request_one: Any, key: Key, emit: Emit[Any, Any]) -> None:
+    item = item_of(key)
+    try:
+        value = await request_one(item)
+    except NotFound as error:
+        # One about another item, from a nested load, says nothing of this one.
+        identities = (item,) if item is key else (item, key[0])
+        if error.item not in identities:
+            raise
+    else:
+        emit(item, value)
 
 
 def _refuse_returned_values(result: object, label: str) -> None:

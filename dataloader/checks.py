@@ -1,6 +1,7 @@
 """Checks of single arguments. Each error names the argument."""
 
 import inspect
+import math
 
 from dataloader.errors import show
 
@@ -33,3 +34,9 @@ def check_seconds(name: str, value: object) -> None:
         raise TypeError(f"{name} must be a number of seconds, not {show(value)}")
     if not value >= 0:  # NaN fails this too
         raise ValueError(f"{name} must be 0 seconds or more, not {value}")
+
+
+def check_finite_seconds(name: str, value: object) -> None:
+    check_seconds(name, value)
+    if value == math.inf:
+        raise ValueError(f"{name} must be finite, or the wait would never end")

@@ -18,7 +18,7 @@ from dataloader.nesting import current_call
 from dataloader.options import Options
 from dataloader.planner import Planner
 from dataloader.requests import Refresh
-from dataloader.runtime import Promise, Runtime, Task
+from dataloader.runtime import Promise, Runtime, Signal, Task
 from dataloader.stats import Counters
 from dataloader.ticker import start_ticking
 from dataloader.waiter import NOBODY, Waiter
@@ -26,7 +26,7 @@ from dataloader.waiter import NOBODY, Waiter
 
 class Dispatcher:
     __slots__ = (
-        "_closers",
+        "_idle",
         "cache",
         "calls",
         "closed",
@@ -65,7 +65,7 @@ class Dispatcher:
         self.closed = False
         self.planner = Planner()
         self.ticker: Task | None = None
-        self._closers: tuple[Promise, ...] = ()
+        self._idle: Signal | None = None
 
     # Items come in. A call that raises has queued nothing.
 
@@ -167,15 +167,15 @@ class Dispatcher:
 
     def submit(self, batch: Batch) -> None:
         batch.stop_timer()
-        if self.multiplexing.on:
+        if self.multiplexing.on or batch.single:
             self.slots.submit(batch)
         elif len(batch.waiters) > 1 and self.multiplexing.claim_probe(self.runtime.now()):
             batch.probe = True
             self.slots.submit(batch)
         else:
-            self._send_singly(batch)
+            self.send_singly(batch)
 
-    def _send_singly(self, batch: Batch) -> None:
+    def send_singly(self, batch: Batch) -> None:
         singles: dict[Key, Batch] = {}
         for key, waiter in list(batch.waiters.items()):
             if waiter is NOBODY:
@@ -183,6 +183,7 @@ class Dispatcher:
                 continue
             single = singles[key] = Batch(self, batch.group)
             single.single, single.begun = True, batch.begun
+            single.attempt, single.is_retry = batch.attempt, batch.is_retry
             single.needed_by = batch.needed_by and set(batch.needed_by)
             self.flights.move(key, batch, single)
         self.retire(batch, singles)
@@ -196,38 +197,23 @@ class Dispatcher:
         self.calls[call] = None
         return call
 
-    def begin(self, call: Call) -> bool:
+    def begin(self, batch: Batch) -> bool:
         """A call's first step. False if there is nothing to send after all."""
-        batch = call.batch
         self.planner.seal(batch)
         if len(batch.waiters) == 1:
             batch.probe = False  # it has shrunk, and one item proves nothing
         if not batch.waiters or not (self.multiplexing.on or batch.single or batch.probe):
             batch.call = None
-            self._send_singly(batch)
+            self.send_singly(batch)
             return False
         batch.begun = True
+        if self.flights.watchers is not None:
+            batch.disturbed = True
         self.cache.forget_failures(batch.waiters)
         self.counters.batches += 1
+        self.counters.retries += batch.is_retry
         self.counters.items_fetched += len(batch.waiters)
         return True
-
-    def fall_back(self, batch: Batch, refusal: Exception) -> bool:
-        """The source refused a batch. True if its items are sent again singly."""
-        if batch.single or self.multiplexing.forced:
-            return False
-        self.multiplexing.fall_back(self.runtime.now(), self.options.label, refusal)
-        self._send_singly(batch)
-        return True
-
-    def fail(self, batch: Batch, keys: list[Key], error: Exception) -> None:
-        self.counters.errors += len(keys)
-        for key in keys:
-            self.flights.fail(batch, key, error)
-
-    def retract(self, key: Key) -> None:
-        """The item was emitted twice, so its first value is suspect too."""
-        self.cache.forget(key)
 
     def retire(self, batch: Batch, heirs: dict[Key, Batch] | None = None) -> None:
         """A batch has no item left: each has settled, or has moved to its heir."""
@@ -242,16 +228,11 @@ class Dispatcher:
                 request.go_on(batch, heirs or {})
         self.flights.shrink()
 
-    def call_ended(self, call: Call) -> None:
-        del self.calls[call]
-        self.task_ended()
-
     def task_ended(self) -> None:
-        if self._closers and not self.calls and self.ticker is None:
-            for closer in self._closers:
-                closer.resolve(None, None)
+        if self._idle is not None and not self.calls and self.ticker is None:
+            self._idle.send()
 
-    # Callers leave, or are answered from elsewhere.
+    # Callers leave, or the loader closes.
 
     def abandon(self, promise: Promise) -> None:
         self.leave([promise.key], promise)
@@ -260,7 +241,7 @@ class Dispatcher:
         for key, batch in self.flights.awaited(keys, waiter):
             if not batch.leave(key, waiter):
                 continue
-            if batch.call is None or not batch.call.is_running:
+            if not batch.is_being_fetched():
                 self.flights.drop(batch, key)
                 if not batch.waiters:
                     self.retire(batch)
@@ -268,17 +249,9 @@ class Dispatcher:
                 batch.half_abandoned = batch.disturbed = True
                 batch.check_abandoned()
 
-    def answer_queued(self, key: Key, value: Any) -> bool:
-        """Cache the value and answer with it, if the item's fetch has not begun."""
-        batch = self.flights.current.get(key)
-        if batch is None or batch.begun:
-            return False
-        self.flights.resolve(batch, key, value)
-        if not batch.waiters:
-            self.retire(batch)
-        return True
-
     def close(self) -> None:
+        if self.closed:
+            return
         self.closed = True
         error = LoaderClosed(f"{self.options.label} was closed before this item arrived")
         batches = self.flights.batches() + [call.batch for call in self.calls]
@@ -288,10 +261,12 @@ class Dispatcher:
             for key in list(batch.waiters):
                 self.flights.drop(batch, key).reject(key, error)
             self.retire(batch)
+        if self.flights.watchers is not None:
+            for selection in self.flights.watchers.selections:
+                selection.wake()
 
     async def wait_closed(self) -> None:
         # A callback that closes its own loader cannot wait for itself.
         if (self.calls or self.ticker) and current_call.get() not in self.calls:
-            closer = self.runtime.promise(None)
-            self._closers += (closer,)
-            await closer
+            self._idle = self._idle or Signal(self.runtime)
+            await self._idle.wait()

@@ -6,8 +6,10 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
+from dataloader import endings
+from dataloader.checks import check_seconds
 from dataloader.errors import ContractError, deliverable, show
 from dataloader.keys import Key, item_of
 
@@ -17,14 +19,21 @@ if TYPE_CHECKING:
 Item = TypeVar("Item", contravariant=True)
 Value = TypeVar("Value", contravariant=True)
 
+_USUAL: Final = object()
+
 
 class Emit(Protocol[Item, Value]):
     """The callback's second argument. It settles items at once, in any order, from any thread."""
 
-    def __call__(self, item: Item, value: Value) -> None:
-        """Cache the item's value and wake its callers."""
+    def __call__(self, item: Item, value: Value, *, ttl: float | None = ...) -> None:
+        """Cache the item's value and wake its callers.
 
-    def many(self, pairs: Mapping[Any, Value] | Iterable[tuple[Item, Value]]) -> None:
+        `ttl` replaces the loader's for this value; with `None` it never expires.
+        """
+
+    def many(
+        self, pairs: Mapping[Any, Value] | Iterable[tuple[Item, Value]], *, ttl: float | None = ...
+    ) -> None:
         """Emit each entry of a mapping, or each `(item, value)` pair."""
 
     def error(self, item: Item, exc: BaseException) -> None:
@@ -63,37 +72,43 @@ class Emitter:
         return len(self._unemitted) == len(self._sent)
 
     def build(self) -> Emit[Any, Any]:
-        emit: Any = self._emit_function()
+        emit: Any = self._emit_function(self._batch.dispatcher.options.ttl)
         emit.many, emit.error = self._many, self._error
         return emit  # type: ignore[no-any-return]
 
-    def _emit_function(self) -> Callable[[Any, Any], None]:
+    def _emit_function(self, usual_ttl: float | None) -> Callable[[Any, Any], None]:
         # This runs once for every item fetched. As a closure with the usual case of
         # `Flights.resolve` written out, it takes half the time of an object with `__call__`.
         batch, identify, thread = self._batch, self._identify, self._thread
         unemitted, waiters = self._unemitted, batch.waiters
         cache, current = batch.dispatcher.cache, batch.dispatcher.flights.current
 
-        def emit(item: Any, value: Any) -> None:
+        def emit(item: Any, value: Any, *, ttl: float | None = usual_ttl) -> None:
+            if ttl is not usual_ttl and ttl is not None:
+                check_seconds("emit's ttl", ttl)
             identity = item if identify is None else identify(item)
             try:
                 key = unemitted.pop(identity)
             except (KeyError, TypeError):
                 return self._refuse(item, identity)
             if batch.disturbed or get_ident() != thread:
-                return self._on_loop(batch.dispatcher.flights.resolve, batch, key, value)
+                return self._on_loop(batch.dispatcher.flights.resolve, batch, key, value, ttl)
             del current[key]
             values = cache.values
-            if len(values) < cache.capacity and key not in values:
+            if ttl is None and len(values) < cache.capacity and key not in values:
                 values[key] = value
             else:
-                cache.put(key, value)
+                cache.put(key, value, ttl)
             waiters.pop(key).resolve(key, value)
 
         return emit
 
-    def _many(self, pairs: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> None:
-        emit = self._emit_function()
+    def _many(self, pairs: Mapping[Any, Any] | Iterable[Any], *, ttl: Any = _USUAL) -> None:
+        if ttl is _USUAL:
+            ttl = self._batch.dispatcher.options.ttl
+        elif ttl is not None:
+            check_seconds("emit.many's ttl", ttl)
+        emit = self._emit_function(ttl)
         for item, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
             emit(item, value)
 
@@ -105,7 +120,7 @@ class Emitter:
             key = self._unemitted.pop(identity)
         except (KeyError, TypeError):
             return self._refuse(item, identity)
-        self._on_loop(self._batch.dispatcher.fail, self._batch, [key], deliverable(exc))
+        self._on_loop(endings.fail, self._batch, [key], deliverable(exc))
 
     def end(self, *, interrupted: bool) -> None:
         """Take no more. A callback that was interrupted cannot know it, so it is not blamed."""
@@ -142,11 +157,12 @@ class Emitter:
             ) from None
         for key in self._sent:
             if identity == (key if self._identify is None else key[0]):
-                self._on_loop(self._batch.dispatcher.retract, key)
-                raise ContractError(
+                error = ContractError(
                     f"the callback of {label} emitted {show(item)} twice: if an item has several "
                     "rows, collect them and emit one list"
-                ) from None
+                )
+                self._on_loop(self._batch.dispatcher.flights.retract, key, error)
+                raise error from None
         raise ContractError(
             f"the callback of {label} emitted {show(item)}, which is not in its batch: "
             + _likely_cause(item, [item_of(key) for key in self._sent])

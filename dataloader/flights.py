@@ -5,24 +5,31 @@ answer is cached. Clearing the item *voids* a fetch that has begun: it still ans
 it had, and nothing else. A fetch that is only queued stays current, as it has read nothing yet.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataloader.batch import Batch
-from dataloader.cache import NOT_FOUND, Cache
+from dataloader.cache import ABSENT, NOT_FOUND, Cache
 from dataloader.errors import NotFound
 from dataloader.keys import Key, item_of
+from dataloader.stats import State
 from dataloader.waiter import Waiter
+
+if TYPE_CHECKING:
+    from dataloader.watchers import Watchers
 
 
 class Flights:
-    __slots__ = ("_cache", "_voided", "current", "voided_count")
+    __slots__ = ("_cache", "_voided", "current", "voided_count", "watchers")
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self.current: dict[Key, Batch] = {}
         self._voided: dict[Key, dict[Batch, None]] = {}
         self.voided_count = 0
+        self.watchers: Watchers | None = None
 
     @property
     def pending(self) -> int:
@@ -42,29 +49,48 @@ class Flights:
             if batch is not None:
                 yield key, batch
 
-    def resolve(self, batch: Batch, key: Key, value: Any) -> None:
+    def resolve(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
         if self._release(batch, key):
-            self._cache.put(key, value)
+            self._cache.put(key, value, ttl)
+            if self.watchers is not None:
+                self.watchers.landed(key, State.LOADED, value)
         batch.waiters.pop(key).resolve(key, value)
         if batch.half_abandoned:
             batch.check_abandoned()
 
-    def miss(self, batch: Batch, key: Key, value: Any) -> None:
+    def miss(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
         """Settle an item that the source lacks, with `on_missing`'s value or `NOT_FOUND`."""
         if self._release(batch, key):
-            self._cache.put_missing(key, value)
+            if ttl == 0:
+                self._cache.forget(key)
+            else:
+                self._cache.put(key, value, ttl, missing=True)
+            if self.watchers is not None:
+                self.watchers.landed(key, State.MISSING, value)
         waiter = batch.waiters.pop(key)
         if value is NOT_FOUND:
             waiter.miss(key, NotFound(item_of(key)))
         else:
             waiter.resolve(key, value)
 
-    def fail(self, batch: Batch, key: Key, error: Exception) -> None:
-        if self._release(batch, key) and key not in self._cache.values:
+    def fail(self, batch: Batch, key: Key, error: Exception, stand_in: Any) -> None:
+        if self._release(batch, key):
             self._cache.note_failure(key)
-        batch.waiters.pop(key).reject(key, error)
+            if self.watchers is not None:
+                self.watchers.failed(key, error)
+        waiter = batch.waiters.pop(key)
+        if stand_in is ABSENT:
+            waiter.reject(key, error)
+        else:
+            waiter.excuse(key, error, stand_in)
         if batch.half_abandoned:
             batch.check_abandoned()
+
+    def retract(self, key: Key, error: Exception) -> None:
+        """The item was emitted twice, so its first value is suspect too."""
+        self._cache.forget(key)
+        if self.watchers is not None:
+            self.watchers.retracted(key, error)
 
     def drop(self, batch: Batch, key: Key) -> Waiter:
         """Take an item out unanswered, leaving no trace in the cache."""

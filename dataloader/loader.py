@@ -1,22 +1,27 @@
 """`DataLoader`: the public face of the engine."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+import sys
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextvars import copy_context
+from dataclasses import replace
 from threading import get_ident
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
-from dataloader import reads
+from dataloader import changes, reads
 from dataloader.cache import ABSENT, NOT_FOUND, Cache
-from dataloader.checks import check_callable
+from dataloader.callbacks import as_async
+from dataloader.checks import check_plain_function
 from dataloader.dispatcher import Dispatcher
 from dataloader.emit import Emit
 from dataloader.errors import LoaderClosed
 from dataloader.keys import Key, keyed, keys_of, require_hashable
 from dataloader.multiplex import Multiplexing
+from dataloader.observers import Observer
 from dataloader.options import DEFAULTS, LoaderOptions, checked
 from dataloader.runtime import UNBOUND, Runtime, binding_lock, current_runtime
 from dataloader.stats import Counters, State, Stats
+from dataloader.view import View
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -27,16 +32,16 @@ class DataLoader(Generic[Item, Value]):
     """Caches items, and fetches the ones it lacks in batches through `request_data`.
 
     `request_data(items, emit)` gets a list of distinct items and calls `emit(item, value)` for
-    each one it finds. `LoaderOptions` lists the options.
+    each one it finds. It is async, or a plain function that runs in a worker thread.
+    `LoaderOptions` lists the options.
     """
 
     def __init__(
         self,
-        request_data: Callable[[list[Item], Emit[Item, Value]], Awaitable[object]],
+        request_data: Callable[[list[Item], Emit[Item, Value]], object],
         **options: Unpack[LoaderOptions[Item, Value]],
     ) -> None:
-        check_callable("request_data", request_data)
-        self._request_data = request_data
+        self._request_data = as_async("request_data", request_data)
         self._options = settings = checked(options) if options else DEFAULTS
         self._identify = settings.key
         self._context = copy_context() if settings.context is None else settings.context
@@ -52,6 +57,10 @@ class DataLoader(Generic[Item, Value]):
         name = "" if self._options.name is None else f" {self._options.name!r}"
         status = "closed" if self._closed else f"{len(self._cache.values)} cached"
         return f"<{type(self).__name__}{name}, {status}>"
+
+    @property
+    def name(self) -> str | None:
+        return self._options.name
 
     # Loading
 
@@ -93,12 +102,8 @@ class DataLoader(Generic[Item, Value]):
 
     def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]:
         """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
-        dispatcher, key = self._bound(), self._key_of(item)
-        value: Value = self._cache.get(key)
-        if value is ABSENT or value is NOT_FOUND:
-            return reads.load(dispatcher, key)
-        self._counters.hits += 1
-        return value
+        result: Value = reads.load_or_value(self._bound(), self._key_of(item))
+        return result
 
     @overload
     def stream(
@@ -118,12 +123,18 @@ class DataLoader(Generic[Item, Value]):
         self._require_open()
         return reads.stream(self._bound, self._keys_of(items), return_exceptions)
 
+    def watch(self, items: Iterable[Item]) -> View[Item, Value]:
+        """A live view of these items, to enter with `async with`."""
+        self._require_open()
+        return View(self._bound, self._keys_of, items)
+
     # Looking, without starting anything
 
     def state(self, item: Item) -> State:
         key = self._key_of(item)
         dispatcher = self._live_dispatcher()
-        return self._cache.state(key, dispatcher is not None and key in dispatcher.flights.current)
+        fetching = dispatcher is not None and key in dispatcher.flights.current
+        return self._cache.state(key, fetching, expired=self._cache.has_expired(key))
 
     @overload
     def peek(self, item: Item) -> Value | None: ...
@@ -131,85 +142,91 @@ class DataLoader(Generic[Item, Value]):
     def peek(self, item: Item, default: Default) -> Value | Default: ...
     def peek(self, item: Item, default: object = None) -> object:
         """The value that `load` would return at once, else `default`."""
-        value = self._cache.values.get(self._key_of(item), NOT_FOUND)
-        return default if value is NOT_FOUND else value
+        value = self._cache.peek(self._key_of(item), self._options.stale_while_revalidate)
+        return default if value is ABSENT or value is NOT_FOUND else value
 
     def stats(self) -> Stats:
         dispatcher = self._live_dispatcher()
         return self._counters.snapshot(
             size=len(self._cache.values),
             pending=dispatcher.flights.pending if dispatcher else 0,
-            running=len(dispatcher.calls) if dispatcher else 0,
+            running=sum(call.holds_slot for call in list(dispatcher.calls)) if dispatcher else 0,
             multiplexing=self._multiplexing.on,
         )
+
+    def observe(self, observer: Observer) -> None:
+        """Add an observer. It hears of the calls that start from now on."""
+        check_plain_function("observer", observer)
+        self._options = replace(self._options, observers=(*self._options.observers, observer))
+        if self._dispatcher is not None:
+            self._dispatcher.options = self._options
 
     # Changing what is held
 
     def prime(self, item: Item, value: Value, *, force: bool = False) -> None:
         """Put a value in the cache, and answer the item's callers if it is still queued.
 
-        Without `force`, a value already held stays, and a running fetch overwrites this one.
+        Without `force`, a fresh value stays, and a running fetch overwrites this one.
         """
         key, dispatcher = self._key_of(item), self._dispatcher_for_change()
-        if not force and self._cache.has_value(key):
-            return
-        if dispatcher is None or not dispatcher.answer_queued(key, value):
-            self._cache.put(key, value)
-            if force and dispatcher is not None:
-                dispatcher.flights.void(key)
+        changes.prime(self._cache, dispatcher, key, value, self._options.ttl, force)
 
     def clear(self, item: Item) -> None:
         """Forget the item. A fetch that has begun answers its callers so far, and is not kept."""
-        self._forget([self._key_of(item)])
+        changes.forget(self._cache, self._dispatcher_for_change(), [self._key_of(item)])
 
     def clear_all(self) -> None:
         """Forget every item, as `clear` does."""
-        dispatcher = self._dispatcher_for_change()
-        self._cache.forget_all()
-        if dispatcher is not None:
-            dispatcher.flights.void_all()
+        changes.forget_all(self._cache, self._dispatcher_for_change())
 
     async def invalidate(self, items: Iterable[Item]) -> None:
         """Say that these items have changed at the source: no later load gets an older value."""
-        self._bound()
-        self._forget(self._keys_of(items))
+        changes.forget(self._cache, self._bound(), self._keys_of(items))
 
     async def invalidate_all(self) -> None:
         """Say that any item may have changed at the source."""
-        self._bound()
-        self.clear_all()
+        changes.forget_all(self._cache, self._bound())
 
     async def refresh(self, items: Iterable[Item] | None = None) -> None:
-        """Fetch these items again, or all that are cached. Readers get the held values meanwhile.
+        """Fetch these items again, or all that are cached or watched. Readers are not held up.
 
         An item that fails keeps its value, and the first failure is raised once all have settled.
         Cancelling gives up the items that are still queued; the running ones land.
         """
-        dispatcher = self._bound()
-        keys = list(self._cache.values) if items is None else self._keys_of(items)
-        await reads.refresh(dispatcher, keys)
+        await reads.refresh(self._bound(), None if items is None else self._keys_of(items))
 
     # Closing
 
     async def __aenter__(self) -> Self:
-        self._bound()
+        self._bound(entering=True)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        await self.aclose()
+        if "anyio" not in sys.modules and "trio" not in sys.modules:
+            return await self.aclose()
+        import anyio
+
+        # Their cancel scopes cancel every wait inside them, and no call may outlive this block.
+        with anyio.CancelScope(shield=True):
+            await self.aclose()
 
     async def aclose(self) -> None:
         """Fail the waiting callers with `LoaderClosed`, cancel the calls and wait for their end.
 
         If this is cancelled, the loader is closed all the same; only the wait is cut short.
         """
+        dispatcher = self._close()
+        if dispatcher is not None:
+            await dispatcher.wait_closed()
+
+    def _close(self) -> Dispatcher | None:
         dispatcher = self._dispatcher_for_change()
         self._closed = True
         self._runtime = UNBOUND
         self._cache.forget_futures()
         if dispatcher is not None:
             dispatcher.close()
-            await dispatcher.wait_closed()
+        return dispatcher
 
     # Keys and loops
 
@@ -223,18 +240,11 @@ class DataLoader(Generic[Item, Value]):
         require_hashable(keys)
         return keys
 
-    def _forget(self, keys: list[Key]) -> None:
-        dispatcher = self._dispatcher_for_change()
-        for key in keys:
-            self._cache.forget(key)
-            if dispatcher is not None:
-                dispatcher.flights.void(key)
-
     def _require_open(self) -> None:
         if self._closed:
             raise LoaderClosed(f"{self._options.label} is closed")
 
-    def _bound(self) -> Dispatcher:
+    def _bound(self, entering: bool = False) -> Dispatcher:
         """The dispatcher on the running loop, made at first use and after a loop has closed."""
         if self._runtime.probe._thread_id == get_ident():
             return self._dispatcher  # type: ignore[return-value]
@@ -246,6 +256,8 @@ class DataLoader(Generic[Item, Value]):
                     raise self._wrong_loop()
                 return dispatcher
             runtime = current_runtime()
+            if runtime.needs_async_with and not entering:
+                raise RuntimeError(f"on Trio, use {self._options.label} inside `async with loader`")
             dispatcher = Dispatcher(
                 runtime,
                 self._request_data,
@@ -258,6 +270,7 @@ class DataLoader(Generic[Item, Value]):
             if self._dispatcher is not None:
                 self._cache.forget_futures()
                 self._multiplexing.shift_clock(runtime.now() - self._runtime.now())
+            self._cache.follow_clock(runtime.now)
             self._dispatcher, self._runtime = dispatcher, runtime
             return dispatcher
 

@@ -2,19 +2,24 @@
 
 import difflib
 import math
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, Generic, TypedDict, TypeVar
 
+from dataloader.callbacks import as_async
 from dataloader.checks import (
     check_callable,
     check_count,
+    check_finite_seconds,
     check_plain_function,
     check_seconds,
     check_type,
 )
+from dataloader.errors import show
 from dataloader.limiter import Limiter
+from dataloader.observers import Observer
+from dataloader.retry import Retry
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -33,14 +38,21 @@ class LoaderOptions(TypedDict, Generic[Item, Value], total=False):
     on_missing: Callable[[Item], Value] | None
     max_cache_size: int
     multiplex: bool | None
-    request_one: Callable[[Item], Awaitable[Value]] | None
+    request_one: Callable[[Item], Awaitable[Value]] | Callable[[Item], Value] | None
     cancel_abandoned: bool
     context: Context | None
+    timeout: float | None
+    retry: Retry | None
+    ttl: float | None
+    stale_while_revalidate: float
+    stale_if_error: float
+    missing_ttl: float | None
+    observers: Iterable[Observer]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)  # not frozen, which would triple the time to build one
 class Options:
-    """Checked options. Loaders that set none share one instance."""
+    """Checked options. Loaders that set none share one instance, so it is never changed."""
 
     name: str | None = None
     max_batch_size: int = 64
@@ -55,6 +67,14 @@ class Options:
     request_one: Callable[[Any], Any] | None = None
     cancel_abandoned: bool = False
     context: Context | None = None
+    timeout: float | None = None
+    retry: Retry | None = None
+    # `None` is for ever in both lifetimes.
+    ttl: float | None = None
+    missing_ttl: float | None = None
+    stale_while_revalidate: float = 0
+    stale_if_error: float = 0
+    observers: tuple[Observer, ...] = ()
 
     @property
     def label(self) -> str:
@@ -70,10 +90,15 @@ def _check_concurrency(name: str, value: object) -> None:
         check_count(name, value)
 
 
-def _check_window(name: str, value: object) -> None:
+def _check_timeout(name: str, value: object) -> None:
     check_seconds(name, value)
-    if value == math.inf:
-        raise ValueError(f"{name} must be finite, or a partial batch would never leave")
+    if value == 0:
+        raise ValueError(f"{name} must be over 0 seconds, or None for no limit")
+
+
+def _check_observers(name: str, value: object) -> None:
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list of functions, not {show(value)}")
 
 
 _CHECKS: dict[str, Callable[[str, Any], None]] = {
@@ -81,7 +106,7 @@ _CHECKS: dict[str, Callable[[str, Any], None]] = {
     "max_batch_size": check_count,
     "group_by": check_plain_function,
     "key": check_plain_function,
-    "batch_window": _check_window,
+    "batch_window": check_finite_seconds,
     "max_concurrency": _check_concurrency,
     "max_pending": check_count,
     "on_missing": check_plain_function,
@@ -90,6 +115,13 @@ _CHECKS: dict[str, Callable[[str, Any], None]] = {
     "request_one": check_callable,
     "cancel_abandoned": lambda name, value: check_type(name, value, bool),
     "context": lambda name, value: check_type(name, value, Context),
+    "timeout": _check_timeout,
+    "retry": lambda name, value: check_type(name, value, Retry),
+    "ttl": check_seconds,
+    "stale_while_revalidate": check_seconds,
+    "stale_if_error": check_seconds,
+    "missing_ttl": check_seconds,
+    "observers": _check_observers,
 }
 
 
@@ -101,4 +133,30 @@ def checked(given: Mapping[str, Any]) -> Options:
             raise TypeError(f"DataLoader has no option {name!r}{hint}")
         if value is not None or getattr(DEFAULTS, name) is not None:
             _CHECKS[name](name, value)
-    return Options(**given)
+    options = Options(**given)
+    _complete(options)
+    return options
+
+
+def _complete(options: Options) -> None:
+    """Check the options against each other, and put them in the form that the engine reads."""
+    if options.ttl is None and (options.stale_while_revalidate or options.stale_if_error):
+        name = "stale_while_revalidate" if options.stale_while_revalidate else "stale_if_error"
+        raise ValueError(f"{name} needs a ttl: it is how long past that a value is still served")
+    if options.missing_ttl is None:
+        options.missing_ttl = options.ttl
+    # No timer, deadline or reading of the clock for what never ends.
+    if options.ttl == math.inf:
+        options.ttl = None
+    if options.missing_ttl == math.inf:
+        options.missing_ttl = None
+    if options.timeout == math.inf:
+        options.timeout = None
+    if options.request_one is not None:
+        options.request_one = as_async("request_one", options.request_one)
+    if options.observers:
+        options.observers = tuple(options.observers)
+        for observer in options.observers:
+            check_plain_function("each of observers", observer)
+    else:
+        options.observers = ()

@@ -1,38 +1,67 @@
 """The ways to ask for items: each looks in the cache, then hands the rest to the dispatcher."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from dataloader.cache import ABSENT, NOT_FOUND
 from dataloader.dispatcher import Dispatcher
-from dataloader.errors import NotFound
+from dataloader.errors import NotFound, Overloaded
 from dataloader.keys import Key, item_of, require_hashable
 from dataloader.nesting import current_call, nest
 from dataloader.requests import Feed, Gather, Refresh, Request, Single
+from dataloader.waiter import BACKGROUND
 
 
 def load(dispatcher: Dispatcher, key: Key) -> asyncio.Future[Any]:
-    value = dispatcher.cache.get(key)
     runtime = dispatcher.runtime
-    if value is ABSENT:
-        caller = current_call.get()
-        if caller is None:
-            promise = runtime.promise(dispatcher)
-            promise.key = key
-            dispatcher.fetch_one(key, promise)
+    if key in dispatcher.cache.values:
+        future: asyncio.Future[Any] = dispatcher.cache.shared_future(key, runtime.finished)
+        if future is not None:
+            dispatcher.counters.hits += 1
+            return future
+        entry = _held_entry(dispatcher, key)
+        if entry is NOT_FOUND:
+            promise = runtime.promise(None)
+            promise.reject(key, NotFound(item_of(key)))
             return promise
-        request = Single(dispatcher, [key])
-        dispatcher.fetch_one(key, request)
-        nest(request, caller)
-        return request.promise
-    dispatcher.counters.hits += 1
-    if value is NOT_FOUND:
-        promise = runtime.promise(None)
-        promise.reject(key, NotFound(item_of(key)))
+        if entry is not ABSENT:
+            return runtime.finished(entry)
+    caller = current_call.get()
+    if caller is None:
+        promise = runtime.promise(dispatcher)
+        promise.key = key
+        dispatcher.fetch_one(key, promise)
         return promise
-    future: asyncio.Future[Any] = dispatcher.cache.shared_future(key, value, runtime.finished)
-    return future
+    request = Single(dispatcher, [key])
+    dispatcher.fetch_one(key, request)
+    nest(request, caller)
+    return request.promise
+
+
+def _held_entry(dispatcher: Dispatcher, key: Key) -> Any:
+    """A hit that is not a fresh value: a missing marker, or a stale value. Else `ABSENT`."""
+    found, _, stale = dispatcher.cache.split([key], dispatcher.options.stale_while_revalidate)
+    if not found:
+        return ABSENT
+    dispatcher.counters.hits += 1
+    if stale:
+        _revalidate(dispatcher, stale)
+    return found[key]
+
+
+def load_or_value(dispatcher: Dispatcher, key: Key) -> Any:
+    cache = dispatcher.cache
+    value = cache.get(key)
+    if value is not ABSENT and value is not NOT_FOUND:
+        dispatcher.counters.hits += 1
+        return value
+    if cache.deadlines and key in cache.values and key not in cache.missing:
+        value = _held_entry(dispatcher, key)
+        if value is not ABSENT:
+            return value
+    return load(dispatcher, key)
 
 
 def load_many(
@@ -43,13 +72,14 @@ def load_many(
         if values is not None:
             dispatcher.counters.hits += len(keys)
             return dispatcher.runtime.finished(values)
-        found, absent = dispatcher.cache.split(keys)
+        grace = dispatcher.options.stale_while_revalidate
+        found, absent, stale = dispatcher.cache.split(keys, grace)
         wanted = list(dict.fromkeys(absent))
     except TypeError:
         require_hashable(keys)
         raise
     request = Gather(dispatcher, wanted, keys, found, return_exceptions)
-    _fetch(request, len(keys), len(absent))
+    _fetch(request, len(keys), len(absent), stale)
     if dispatcher.cache.missing:
         for key, value in found.items():
             if value is NOT_FOUND:
@@ -70,9 +100,9 @@ async def stream(
     dispatcher = bind()
     # Each as it was first asked here: another caller's equal item may be the one fetched.
     own_keys = {key: key for key in reversed(keys)}
-    found, absent = dispatcher.cache.split(keys)
+    found, absent, stale = dispatcher.cache.split(keys, dispatcher.options.stale_while_revalidate)
     request = Feed(dispatcher, list(dict.fromkeys(absent)))
-    _fetch(request, len(keys), len(absent))
+    _fetch(request, len(keys), len(absent), stale)
     for key, value in found.items():
         missing = value is NOT_FOUND
         request.arrived.append((key, NotFound(item_of(key)) if missing else value, missing))
@@ -88,18 +118,36 @@ async def stream(
         request.abandon(request.promise)
 
 
-async def refresh(dispatcher: Dispatcher, keys: list[Key]) -> None:
-    if keys:
-        request = Refresh(dispatcher, list(dict.fromkeys(keys)))
-        dispatcher.refresh(request)
+async def refresh(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
+    flights = dispatcher.flights
+    watchers = flights.watchers
+    if keys is None:
+        watched = [] if watchers is None else watchers.wanted(flights.current)
+        fetched = [*dispatcher.cache.values, *watched]
+    else:
+        fetched = keys
+    request = Refresh(dispatcher, list(dict.fromkeys(fetched)))
+    dispatcher.refresh(request)
+    if watchers is not None:
+        watchers.refreshing(watchers.by_key if keys is None else keys)
+    if fetched:
         nest(request, current_call.get())
         await request.promise
 
 
-def _fetch(request: Request, asked: int, absent: int) -> None:
+def _fetch(request: Request, asked: int, absent: int, stale: list[Key]) -> None:
     dispatcher = request.dispatcher
     new = dispatcher.fetch(request.keys, request)
     counters = dispatcher.counters
     counters.hits += asked - absent
     counters.coalesced += absent - new
     counters.misses += new
+    if stale:
+        _revalidate(dispatcher, stale)
+
+
+def _revalidate(dispatcher: Dispatcher, keys: list[Key]) -> None:
+    """Refetch values that were just served stale. An overloaded loader leaves it for later."""
+    current = dispatcher.flights.current
+    with contextlib.suppress(Overloaded):
+        dispatcher.fetch([key for key in keys if key not in current], BACKGROUND)

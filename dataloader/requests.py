@@ -159,6 +159,9 @@ class Refresh(Request):
         except Exception as error:
             for key in due:
                 self.reject(key, error)
+        else:
+            if self.dispatcher.flights.watchers is not None:
+                self.dispatcher.flights.watchers.refreshing(due)
         if self.caller is not None:
             nest(self, self.caller)
 
@@ -190,3 +193,6 @@ class Refresh(Request):
 
     def miss(self, key: Key, error: Exception) -> None:
         self.resolve(key, None)
+
+    def excuse(self, key: Key, error: Exception, stand_in: Any) -> None:
+        self.reject(key, error)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
+import sys
 import threading
 import time
 import types
@@ -105,6 +107,7 @@ class Runtime:
 
     __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe")
 
+    needs_async_with = False
     next_turn: Callable[[], Awaitable[None]] = staticmethod(_yield_once)
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -150,6 +153,30 @@ class Runtime:
         return asyncio.Task(work, loop=self._loop, context=context)
 
 
+class Signal:
+    """Wakes the tasks that wait at the moment it is sent. They check again what they wait for."""
+
+    __slots__ = ("_runtime", "_sleepers")
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._sleepers: dict[Promise, None] = {}
+
+    def wait(self) -> Promise:
+        promise = self._runtime.promise(self)
+        self._sleepers[promise] = None
+        return promise
+
+    def abandon(self, promise: Promise) -> None:
+        del self._sleepers[promise]
+
+    def send(self) -> None:
+        if self._sleepers:
+            for promise in self._sleepers:
+                promise.resolve(None, None)
+            self._sleepers.clear()
+
+
 class _Unbound:
     """Stands in for the runtime of a loader that has none, so that a hit needs just one check."""
 
@@ -166,12 +193,23 @@ _all: weakref.WeakSet[Runtime] = weakref.WeakSet()
 def current_runtime() -> Runtime:
     runtime: Runtime = getattr(_latest, "runtime", UNBOUND)
     if runtime.probe._thread_id != get_ident():
-        try:
-            runtime = _latest.runtime = Runtime(asyncio.get_running_loop())
-        except RuntimeError:
-            raise RuntimeError("a loader loads only from async code: no loop is running") from None
+        runtime = _latest.runtime = _new_runtime()
         _all.add(runtime)
     return runtime
+
+
+def _new_runtime() -> Runtime:
+    with contextlib.suppress(RuntimeError):
+        return Runtime(asyncio.get_running_loop())
+    if "trio" in sys.modules:
+        from dataloader.trio_runtime import TrioRuntime
+
+        with contextlib.suppress(RuntimeError):
+            return TrioRuntime()
+    raise RuntimeError(
+        "a loader loads only from async code, and no loop is running: "
+        "from synchronous code, use BlockingLoader(loader)"
+    )
 
 
 def _after_fork() -> None:

@@ -27,8 +27,10 @@ class Stats:
     """Items that started a fetch."""
     batches: int
     """Calls of a callback."""
+    retries: int
+    """Those calls that `Retry` made."""
     items_fetched: int
-    """Items sent to a callback."""
+    """Items sent to a callback, repeats included."""
     errors: int
     """Items that failed. A missing item is no error."""
     size: int
@@ -44,11 +46,11 @@ class Stats:
 class Counters:
     """The running totals behind `Stats`."""
 
-    __slots__ = ("batches", "coalesced", "errors", "hits", "items_fetched", "misses")
+    __slots__ = ("batches", "coalesced", "errors", "hits", "items_fetched", "misses", "retries")
 
     def __init__(self) -> None:
         self.hits = self.coalesced = self.misses = 0
-        self.batches = self.items_fetched = self.errors = 0
+        self.batches = self.retries = self.items_fetched = self.errors = 0
 
     def snapshot(self, *, size: int, pending: int, running: int, multiplexing: bool) -> Stats:
         totals = {name: getattr(self, name) for name in self.__slots__}

@@ -19,7 +19,13 @@ class Waiter:
     def miss(self, key: Key, error: Exception) -> None:
         self.reject(key, error)
 
+    def excuse(self, key: Key, error: Exception, stand_in: Any) -> None:
+        """The fetch failed, but an older value may be served in its place."""
+        self.resolve(key, stand_in)
 
+
+BACKGROUND: Final = Waiter()
+"""Keeps a refetch wanted although its callers were served the stale value."""
 NOBODY: Final = Waiter()
 """Stands for the callers of a running item once they have all left."""
 
@@ -43,3 +49,7 @@ class Crowd(Waiter):
     def miss(self, key: Key, error: Exception) -> None:
         for member in self.members:
             member.miss(key, error)
+
+    def excuse(self, key: Key, error: Exception, stand_in: Any) -> None:
+        for member in self.members:
+            member.excuse(key, error, stand_in)

@@ -12,6 +12,8 @@ from tests.commands import ROOT, run_python
 
 PUBLIC_NAMES = {
     "dataloader": [
+        "BatchEvent",
+        "BlockingLoader",
         "ContractError",
         "DataLoader",
         "DataLoaderError",
@@ -23,8 +25,12 @@ PUBLIC_NAMES = {
         "MultiplexUnsupported",
         "NotFound",
         "Overloaded",
+        "Retry",
         "State",
         "Stats",
+        "Update",
+        "View",
+        "batched",
     ],
     "dataloader_adapters.cli": ["main"],
     "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],

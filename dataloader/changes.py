@@ -1,0 +1,56 @@
+"""The ways to change what a loader holds, other than fetching. They need no running loop."""
+
+from typing import Any
+
+from dataloader.cache import ABSENT, Cache
+from dataloader.dispatcher import Dispatcher
+from dataloader.keys import Key
+from dataloader.stats import State
+
+
+def prime(
+    cache: Cache,
+    dispatcher: Dispatcher | None,
+    key: Key,
+    value: Any,
+    ttl: float | None,
+    force: bool,
+) -> None:
+    if not force and cache.held_value(key) is not ABSENT:
+        return
+    if dispatcher is None:
+        cache.put(key, value, ttl)
+        return
+    flights = dispatcher.flights
+    batch = flights.current.get(key)
+    if batch is not None and not batch.begun:
+        flights.resolve(batch, key, value, ttl)
+        if not batch.waiters:
+            dispatcher.retire(batch)
+        return
+    cache.put(key, value, ttl)
+    if force:
+        flights.void(key)
+    if flights.watchers is not None:
+        flights.watchers.landed(key, State.LOADED, value)
+        flights.watchers.overridden(key)
+
+
+def forget(cache: Cache, dispatcher: Dispatcher | None, keys: list[Key]) -> None:
+    for key in keys:
+        cache.forget(key)
+    if dispatcher is not None:
+        flights = dispatcher.flights
+        for key in keys:
+            flights.void(key)
+        if flights.watchers is not None:
+            flights.watchers.forgotten(keys)
+
+
+def forget_all(cache: Cache, dispatcher: Dispatcher | None) -> None:
+    cache.forget_all()
+    if dispatcher is not None:
+        flights = dispatcher.flights
+        flights.void_all()
+        if flights.watchers is not None:
+            flights.watchers.forgotten(flights.watchers.by_key)

@@ -1,0 +1,190 @@
+"""What an open view shows, and the fetches that it asks for.
+
+It is a waiter only so that its items are not dropped as unwanted. It learns of results through
+`Watchers`, which passes on just what the cache is given, so a voided fetch is never shown. It
+holds its own values: eviction and expiry are nothing to it.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from dataloader.cache import NOT_FOUND
+from dataloader.keys import Key, item_of
+from dataloader.runtime import Signal
+from dataloader.stats import State
+from dataloader.waiter import Waiter
+from dataloader.watchers import Watchers
+
+if TYPE_CHECKING:
+    from dataloader.dispatcher import Dispatcher
+
+Item = TypeVar("Item", covariant=True)
+Value = TypeVar("Value", covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(Generic[Item, Value]):
+    """Where one item of a view stands now."""
+
+    item: Item
+    state: State
+    value: Value | None = None
+    """What to show: the value if `LOADED` or `STALE`, `on_missing`'s if `MISSING`."""
+    error: Exception | None = None
+    """Why the last fetch failed. After a failed refresh it comes with the old value."""
+
+
+class Selection(Waiter):
+    def __init__(self, dispatcher: Dispatcher, *, paused: bool) -> None:
+        self.dispatcher = dispatcher
+        self.paused = paused
+        self.unread: OrderedDict[Key, Update[Any, Any]] = OrderedDict()
+        # The items that await a fetch: a running one, or one that a pause holds back.
+        self.due: dict[Key, None] = {}
+        self.changed = Signal(dispatcher.runtime)
+        self.settled = Signal(dispatcher.runtime)
+        self._shown: dict[Key, Update[Any, Any]] = {}
+        flights = dispatcher.flights
+        if flights.watchers is None:
+            flights.watchers = Watchers()
+            for call in dispatcher.calls:
+                call.batch.disturbed = True
+        self._watchers: Watchers = flights.watchers
+        self._watchers.selections[self] = None
+
+    # What the view's owner does
+
+    def select(self, keys: list[Key]) -> None:
+        """Show just these. If it raises, nothing has changed."""
+        dispatcher, wanted = self.dispatcher, dict.fromkeys(keys)
+        cache, current = dispatcher.cache, dispatcher.flights.current
+        added = [key for key in wanted if key not in self._shown]
+        fresh, _, _ = cache.split(added, 0)
+        due = [key for key in added if key not in fresh or key in current]
+        if not self.paused:
+            self._ask(due)
+        dispatcher.counters.hits += len(added) - len(due)
+        self._remove([key for key in self._shown if key not in wanted])
+        self._watchers.add(self, added)
+        self.due.update(dict.fromkeys(due))
+        for key in added:
+            state = cache.state(key, key in self.due, expired=key not in fresh)
+            value = cache.values.get(key) if state is not State.LOADING else None
+            self._show(key, Update(item=item_of(key), state=state, value=_shown_value(value)))
+        self._check_settled()
+
+    def pause(self) -> None:
+        self.paused = True
+        current = self.dispatcher.flights.current
+        unsent = [key for key in self.due if key in current and not current[key].is_being_fetched()]
+        self.dispatcher.leave(unsent, self)
+
+    def resume(self) -> None:
+        if self.paused:
+            current = self.dispatcher.flights.current
+            self._ask([k for k in self.due if k not in current or not current[k].has(k, self)])
+            self.paused = False
+
+    def close(self) -> None:
+        self._remove(list(self._shown))
+        del self._watchers.selections[self]
+        if not self._watchers.selections:
+            self.dispatcher.flights.watchers = None
+        self.wake()
+
+    def wake(self) -> None:
+        self.changed.send()
+        self.settled.send()
+
+    # What happens to its items
+
+    def landed(self, key: Key, state: State, value: Any) -> None:
+        self._change(key, state, _shown_value(value))
+        self._settle(key)
+
+    def failed(self, key: Key, error: Exception) -> None:
+        shown, cache = self._shown[key], self.dispatcher.cache
+        options = self.dispatcher.options
+        if shown.state in (State.LOADING, State.FAILED):
+            self._change(key, State.FAILED, None, error)
+        elif shown.state is State.MISSING:
+            self._change(key, State.MISSING, shown.value, error)
+        elif not cache.has_expired(key):
+            self._change(key, State.LOADED, shown.value, error)
+        elif cache.has_expired(key, max(options.stale_if_error, options.stale_while_revalidate)):
+            self._change(key, State.FAILED, None, error)
+        else:
+            self._change(key, State.STALE, shown.value, error)
+        self._settle(key)
+
+    def retracted(self, key: Key, error: Exception) -> None:
+        """Its value was suspect. Fetching again would only repeat the callback's mistake."""
+        if key not in self.due:
+            self._change(key, State.FAILED, None, error)
+
+    def forgotten(self, keys: list[Key]) -> None:
+        self.leave_voided(keys)
+        for key in keys:
+            self._change(key, State.LOADING, None)
+        self._fetch_again(keys)
+
+    def refreshing(self, keys: list[Key]) -> None:
+        for key in keys:
+            shown = self._shown[key]
+            if shown.state in (State.LOADED, State.STALE):
+                self._change(key, State.STALE, shown.value)
+            elif shown.state is State.FAILED:
+                self._change(key, State.LOADING, None)
+        self._fetch_again(keys)
+
+    def leave_voided(self, keys: list[Key]) -> None:
+        current = self.dispatcher.flights.current
+        self.dispatcher.leave([key for key in keys if key not in current], self)
+
+    def _ask(self, keys: list[Key]) -> None:
+        new = self.dispatcher.fetch(keys, self)
+        self.dispatcher.counters.misses += new
+        self.dispatcher.counters.coalesced += len(keys) - new
+
+    def _fetch_again(self, keys: list[Key]) -> None:
+        self.due.update(dict.fromkeys(keys))
+        if self.paused or self.dispatcher.closed:
+            return
+        try:
+            # Whoever cleared the item cannot be refused, and the view's size bounds these.
+            self.dispatcher.fetch(keys, self, bounded=False)
+        except Exception as error:
+            for key in keys:
+                self.failed(key, error)
+
+    def _remove(self, keys: list[Key]) -> None:
+        self._watchers.remove(self, keys)
+        for key in keys:
+            del self._shown[key]
+            self.unread.pop(key, None)
+            self.due.pop(key, None)
+        self.dispatcher.leave(keys, self)
+
+    def _change(self, key: Key, state: State, value: Any, error: Exception | None = None) -> None:
+        shown = self._shown[key]
+        if shown.state is not state or shown.value is not value or shown.error is not error:
+            self._show(key, replace(shown, state=state, value=value, error=error))
+
+    def _show(self, key: Key, update: Update[Any, Any]) -> None:
+        self._shown[key] = self.unread[key] = update
+        self.changed.send()
+
+    def _settle(self, key: Key) -> None:
+        self.due.pop(key, None)
+        self._check_settled()
+
+    def _check_settled(self) -> None:
+        if not self.due:
+            self.settled.send()
+
+
+def _shown_value(entry: Any) -> Any:
+    return None if entry is NOT_FOUND else entry
