@@ -1,7 +1,10 @@
 """The event loops that the suite runs on."""
 
 import asyncio
+import contextvars
 import sys
+
+import trio
 
 
 def _eager_loop():
@@ -19,5 +22,12 @@ if sys.version_info >= (3, 12):
     ASYNCIO_LOOPS["eager"] = _eager_loop
 
 
+def on_trio():
+    return trio.lowlevel.in_trio_run()
+
+
 def start_task(function, *arguments):
+    if on_trio():
+        context = contextvars.copy_context()
+        return trio.lowlevel.spawn_system_task(function, *arguments, context=context)
     return asyncio.ensure_future(function(*arguments))

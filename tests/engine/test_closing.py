@@ -93,7 +93,10 @@ async def test_closing_gives_a_shared_slot_back(open_loader, held, source):
 
 
 async def test_a_callback_may_close_its_own_loader(open_loader):
-    loader = await open_loader(lambda items, emit: loader.aclose())
+    async def request_data(items, emit):
+        await loader.aclose()
+
+    loader = await open_loader(request_data)
     with pytest.raises(LoaderClosed):
         await (await start(lambda: loader.load(1))).result()
     assert loader.stats().running == 0

@@ -136,7 +136,10 @@ async def test_an_emitted_item_of_its_own_batch_is_no_cycle(open_loader):
 @pytest.mark.parametrize("length", [2, 4])
 async def test_a_cycle_through_other_loaders(open_loader, wait_for, length):
     def asks(index):
-        return lambda items, emit: wait_for(ring[index % length], 1)
+        async def request_data(items, emit):
+            await wait_for(ring[index % length], 1)
+
+        return request_data
 
     ring = [await open_loader(asks(index + 1), max_concurrency=1) for index in range(length)]
     job = await start(lambda: ring[0].load(1))
