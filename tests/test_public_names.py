@@ -33,6 +33,8 @@ PUBLIC_NAMES = {
         "batched",
     ],
     "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.opentelemetry": ["instrument"],
+    "dataloader_adapters.prometheus": ["instrument"],
     "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],
 }
 
