@@ -71,6 +71,12 @@ def _declare_scalars(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", default="-", help="write here, not to standard output"
     )
     parser.add_argument(
+        "--watch",
+        metavar="SECONDS",
+        type=_seconds,
+        help="keep the table or FILE current until Ctrl-C, resting this long between rounds",
+    )
+    parser.add_argument(
         "--no-multiplex", action="store_true", help="one GET for each series, and no POST"
     )
     _declare_connection(parser)

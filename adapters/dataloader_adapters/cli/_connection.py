@@ -14,7 +14,7 @@ from ..tensorboard._address import Address, parse_address
 from ..tensorboard._errors import Silent
 from ..tensorboard._routes import Routes
 from ..tensorboard._transport import Transport, open_session
-from ._errors import CommandError, UsageError
+from ._errors import CommandError, NothingToShow, UsageError
 from ._text import counted
 
 
@@ -30,7 +30,7 @@ class Connection:
         tags_by_run = await self.board.tags()
         found = [Series(run, tag) for run, tags in tags_by_run.items() for tag in tags]
         if not found:
-            raise CommandError(
+            raise NothingToShow(
                 f"{self.address} has no scalars: check its --logdir, or wait until it has loaded"
             )
         return found

@@ -14,6 +14,8 @@ from ._sparkline import ASCII_LEVELS, BLOCKS, sparkline
 from ._terminal import draw
 from ._text import printable
 
+SAMPLED_NOTE = "* may have been sampled"
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MIN_NAME_WIDTH = 4
 _COLUMN_GAP = 2
@@ -26,7 +28,14 @@ class Curve(NamedTuple):
 
 
 def write_table(curves: Sequence[Curve], stream: TextIO) -> None:
-    levels = BLOCKS if stream.encoding.lower().startswith("utf") else ASCII_LEVELS
+    table = build_table(curves, stream.encoding)
+    draw(table, stream, min_width=width_that_loses_nothing(table))
+    if any(curve.maybe_sampled for curve in curves):
+        stream.write(f"{SAMPLED_NOTE}\n")
+
+
+def build_table(curves: Sequence[Curve], encoding: str) -> Table:
+    levels = BLOCKS if encoding.lower().startswith("utf") else ASCII_LEVELS
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("run", overflow="fold")
     table.add_column("tag", overflow="fold")
@@ -42,9 +51,7 @@ def write_table(curves: Sequence[Curve], stream: TextIO) -> None:
             f"{points[-1].value:.6g}" if points else "",
             sparkline([point.value for point in points], levels=levels),
         )
-    draw(table, stream, min_width=_width_that_loses_nothing(table))
-    if any(curve.maybe_sampled for curve in curves):
-        stream.write("* may have been sampled\n")
+    return table
 
 
 def write_csv(curves: Sequence[Curve], stream: TextIO) -> None:
@@ -79,7 +86,7 @@ WRITERS: dict[str, Callable[[Sequence[Curve], TextIO], None]] = {
 }
 
 
-def _width_that_loses_nothing(table: Table) -> int:
+def width_that_loses_nothing(table: Table) -> int:
     """Names can fold onto more lines; figures need their whole width."""
     widths = [
         max(len(str(cell)) for cell in (column.header, *column.cells))

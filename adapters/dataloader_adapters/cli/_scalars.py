@@ -1,30 +1,33 @@
 """`dataloader scalars URL`: show or export a TensorBoard's scalar series."""
 
 import asyncio
-import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from pathlib import PurePath
 from time import perf_counter
 
 from dataloader import NotFound
 
 from ..tensorboard import Point, Series
+from ._choice import select
 from ._connection import Connection, connect
-from ._errors import CommandError
+from ._displays import can_redraw, redraw, write_snapshots
+from ._errors import CommandError, UsageError
 from ._formats import WRITERS, Curve
-from ._output import check_output, open_output
+from ._output import STANDARD_OUTPUT, check_output, open_output
 from ._terminal import progress_bar
-from ._text import counted, duration, printable
-
-_NAMES_SHOWN = 3
+from ._text import counted, duration, printable, some
+from ._watch import watch
 
 
 def run(arguments: Namespace) -> None:
     format_name = arguments.format or _format_for(arguments.output)
     check_output(arguments.output)
+    if arguments.watch is not None:
+        asyncio.run(_keep_current(arguments, format_name))
+        return
     # Everything is loaded before anything is written, so a failure leaves no partial data.
     curves, summary = asyncio.run(_fetch(arguments))
     with open_output(arguments.output, always_utf8=format_name != "table") as stream:
@@ -38,14 +41,28 @@ def _format_for(output: str) -> str:
     return extension if extension in WRITERS else "table"
 
 
-async def _fetch(arguments: Namespace) -> tuple[list[Curve], list[str]]:
+def _connect(arguments: Namespace) -> AbstractAsyncContextManager[Connection]:
     multiplex = False if arguments.no_multiplex else None
-    async with connect(
-        arguments.url, arguments.header, arguments.timeout, multiplex=multiplex
-    ) as connection:
+    return connect(arguments.url, arguments.header, arguments.timeout, multiplex=multiplex)
+
+
+async def _keep_current(arguments: Namespace, format_name: str) -> None:
+    to_file = arguments.output != STANDARD_OUTPUT
+    if format_name == "csv" and not to_file:
+        raise UsageError("--watch writes CSV only to a file, which it keeps current: add -o FILE")
+    async with _connect(arguments) as connection:
+        if format_name == "table" and not to_file and can_redraw():
+            display = partial(redraw, str(connection.address))
+        else:
+            display = partial(write_snapshots, arguments.output, format_name)
+        await watch(connection, arguments, display)
+
+
+async def _fetch(arguments: Namespace) -> tuple[list[Curve], list[str]]:
+    async with _connect(arguments) as connection:
         with progress_bar() as progress:
             task = progress.add_task("Loading series", total=None)
-            wanted = _select(await connection.all_series(), arguments.run, arguments.tag)
+            wanted = select(await connection.all_series(), arguments.run, arguments.tag)
             limit = await connection.routes.sample_limit()
             progress.update(task, total=len(wanted))
 
@@ -70,23 +87,6 @@ async def _fetch(arguments: Namespace) -> tuple[list[Curve], list[str]]:
             *_warn_of_sampling(curves, limit),
             *_warn_of_missing([series for series in wanted if series not in loaded]),
         ]
-
-
-def _select(
-    found: list[Series], runs: Sequence[re.Pattern[str]], tags: Sequence[re.Pattern[str]]
-) -> list[Series]:
-    for field, patterns in (("run", runs), ("tag", tags)):
-        if not patterns:
-            continue
-        names = sorted({getattr(series, field) for series in found})
-        matching = {name for name in names if any(each.search(name) for each in patterns)}
-        if not matching:
-            asked = " or ".join(f"'{each.pattern}'" for each in patterns)
-            raise CommandError(
-                f"no {field} matches the regular expression {asked}; choose among {_some(names)}"
-            )
-        found = [series for series in found if getattr(series, field) in matching]
-    return found
 
 
 def _describe_load(curves: list[Curve], connection: Connection, elapsed: float) -> str:
@@ -115,9 +115,4 @@ def _warn_of_missing(missing: list[Series]) -> list[str]:
 
 
 def _some_series(series: list[Series]) -> str:
-    return _some([f"{tag} of {run}" for run, tag in series])
-
-
-def _some(names: list[str]) -> str:
-    shown, hidden = ", ".join(names[:_NAMES_SHOWN]), len(names) - _NAMES_SHOWN
-    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+    return some([f"{tag} of {run}" for run, tag in series])

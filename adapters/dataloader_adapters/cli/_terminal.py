@@ -15,13 +15,17 @@ def draw(renderable: RenderableType, stream: TextIO, *, min_width: int = 1) -> N
 
     A terminal narrower than `min_width` wraps the lines itself, where rich would drop text.
     """
-    width = None if stream.isatty() else _UNLIMITED_WIDTH
-    console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
-    console.width = max(console.width, min_width)
+    width = Console(file=stream).width if stream.isatty() else _UNLIMITED_WIDTH
     # Written here and not by rich, which would exit the process on a closed pipe.
+    stream.writelines(f"{line}\n" for line in render(renderable, stream, max(width, min_width)))
+
+
+def render(renderable: RenderableType, stream: TextIO, width: int) -> list[str]:
+    """The lines to write, in colour if `stream` takes it."""
+    console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
         console.print(renderable)
-    stream.writelines(f"{line.rstrip()}\n" for line in io.StringIO(capture.get()))
+    return [line.rstrip() for line in io.StringIO(capture.get())]
 
 
 def progress_bar() -> Progress:
