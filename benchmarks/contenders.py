@@ -1,11 +1,13 @@
 """The loaders that are compared, each on the same source, which does no I/O."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 import aiodataloader
 import strawberry.dataloader
+from async_lru import alru_cache
 from cachetools import LRUCache
 
 from dataloader import DataLoader, Emit
@@ -15,10 +17,12 @@ ITEMS = list(range(100_000))
 VALUES = [f"value {item}" for item in ITEMS]
 
 BATCH_BOUND = 64  # Our default; the peers have no bound unless given one.
+TTL = 3600  # Nothing expires during a sample; the cost is in keeping and checking the time.
 
 
 class Loader(Protocol):
-    def load(self, item: int, /) -> Awaitable[str]: ...
+    @property
+    def load(self) -> Callable[[int], Awaitable[str]]: ...
 
     def load_many(self, items: list[int], /) -> Awaitable[list[str]]: ...
 
@@ -39,6 +43,10 @@ async def return_list(items: list[int]) -> list[str]:
     return [VALUES[item] for item in items]
 
 
+async def return_one(item: int) -> str:
+    return VALUES[item]
+
+
 class StrawberryLRU(LRUCache[int, Any]):
     """Strawberry's cache interface by aliases, which spare it a wrapper's extra call."""
 
@@ -46,10 +54,26 @@ class StrawberryLRU(LRUCache[int, Any]):
     delete = LRUCache.__delitem__
 
 
+class AsyncLRU:
+    """A function cached by async-lru, with a `ttl`. It has no batches."""
+
+    def __init__(self, size: int = len(ITEMS)) -> None:
+        self.load = alru_cache(maxsize=size, ttl=TTL)(return_one)
+
+    def load_many(self, items: list[int]) -> Awaitable[list[str]]:
+        return asyncio.gather(*map(self.load, items))
+
+
 OURS = Contender(
     "dataloader-engine",
     lambda: DataLoader(emit_each),
     lambda size: DataLoader(emit_each, max_cache_size=size),
+)
+
+OURS_WITH_TTL = Contender(
+    OURS.name,
+    lambda: DataLoader(emit_each, ttl=TTL),
+    lambda size: DataLoader(emit_each, ttl=TTL, max_cache_size=size),
 )
 
 PEERS = (
@@ -68,3 +92,5 @@ PEERS = (
         ),
     ),
 )
+
+ASYNC_LRU = Contender("async-lru", AsyncLRU, AsyncLRU)

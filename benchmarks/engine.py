@@ -1,4 +1,4 @@
-"""The engine beside aiodataloader and Strawberry's DataLoader, and how it scales."""
+"""The engine beside aiodataloader, Strawberry's DataLoader and async-lru, and how it scales."""
 
 import argparse
 import asyncio
@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from itertools import groupby
 from statistics import median
 
 from benchmarks import workloads
-from benchmarks.contenders import OURS, PEERS, Contender
+from benchmarks.contenders import ASYNC_LRU, OURS, OURS_WITH_TTL, PEERS, Contender
 from benchmarks.harness import (
     Sample,
     describe_machine,
@@ -37,6 +38,8 @@ class Comparison:
     target: float | None
     """The least ratio aimed for: the better peer's cost over ours."""
     show: Callable[[float], str] = nanoseconds
+    ours: Contender = OURS
+    peers: tuple[Contender, ...] = PEERS
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,17 @@ COMPARISONS = (
         workloads.through_small_cache,
         2,
     ),
+    Comparison("10,000 new items, ours with a `ttl`", workloads.new_items, 1.5, ours=OURS_WITH_TTL),
+    Comparison(
+        "10,000 cached items, ours with a `ttl`", workloads.cached_items, 3, ours=OURS_WITH_TTL
+    ),
+    Comparison(
+        "one cached item, repeated, both with a `ttl`",
+        workloads.one_cached_item,
+        None,
+        ours=OURS_WITH_TTL,
+        peers=(ASYNC_LRU,),
+    ),
 )
 
 SCALINGS = (
@@ -80,10 +94,10 @@ def verdict(target: float, *, met: bool) -> str:
 
 
 async def compare(row: Comparison, seconds: float) -> None:
-    samples = {contender.name: partial(row.workload, contender) for contender in (OURS, *PEERS)}
+    samples = {each.name: partial(row.workload, each) for each in (row.ours, *row.peers)}
     costs = await interleave(samples, seconds=seconds)
-    better_peer = min((costs[peer.name] for peer in PEERS), key=median)
-    ratio = paired_ratio(better_peer, costs[OURS.name])
+    better_peer = min((costs[peer.name] for peer in row.peers), key=median)
+    ratio = paired_ratio(better_peer, costs[row.ours.name])
     print_row(
         row.title,
         *(row.show(median(series)) for series in costs.values()),
@@ -106,13 +120,14 @@ async def scale(row: Scaling, seconds: float) -> None:
 async def report(comparisons: list[Comparison], scalings: list[Scaling], seconds: float) -> None:
     print(
         f"{describe_machine()}; aiodataloader {version('aiodataloader')}, "
-        f"Strawberry {version('strawberry-graphql')}. Costs are medians, per item."
+        f"Strawberry {version('strawberry-graphql')}, async-lru {version('async-lru')}. "
+        "Costs are medians, per item."
     )
-    if comparisons:
-        names = (contender.name for contender in (OURS, *PEERS))
+    for peers, rows in groupby(comparisons, key=lambda row: row.peers):
+        names = (contender.name for contender in (OURS, *peers))
         print_header("work", *names, "better peer / ours", "target, at least")
-    for comparison in comparisons:
-        await compare(comparison, seconds)
+        for comparison in rows:
+            await compare(comparison, seconds)
     if scalings:
         print_header("work", "small", "large", "large / small", "target, at most")
     for scaling in scalings:
