@@ -1,0 +1,249 @@
+"""A state machine that does everything to one loader, in any order, and checks after each step.
+
+It is seeded, and takes a few seconds. For a long run, set the number of examples:
+
+    DATALOADER_MODEL_EXAMPLES=5000 pytest tests/model --timeout=0
+"""
+
+import asyncio
+import os
+import sys
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from dataloader import MultiplexUnsupported, Retry
+from tests.model.callers import Load, LoadMany, Refresh, Screen, Stream
+from tests.model.history import ITEMS
+from tests.model.source import USUAL
+from tests.model.world import World
+
+SETTINGS = settings(
+    max_examples=int(os.environ.get("DATALOADER_MODEL_EXAMPLES", "150")),
+    stateful_step_count=50,
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.generate, Phase.shrink],
+    report_multiple_bugs=False,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+def parity(item):
+    return item % 2
+
+
+def one_of(*choices):
+    return st.sampled_from(choices)
+
+
+@st.composite
+def loader_options(draw):
+    ttl = draw(one_of(None, 1, 2, 3, 0))
+    windows = one_of(0) if ttl is None else one_of(0, 1, 3)
+    return {
+        "max_batch_size": draw(one_of(3, 2, 1)),
+        "max_concurrency": draw(one_of(3, 2, 1)),
+        # The largest is there because a cache that is far from full keeps no order.
+        "max_cache_size": draw(one_of(100_000, len(ITEMS), 2, 1, 0)),
+        "group_by": draw(one_of(None, None, parity)),
+        "batch_window": draw(one_of(0, 0, 0, 1)),
+        "multiplex": draw(one_of(None, None, True, False)),
+        "cancel_abandoned": draw(st.booleans()),
+        "timeout": draw(one_of(None, 1, 3)),
+        "retry": draw(one_of(None, Retry(2, backoff=0), Retry(3, backoff=1, max_backoff=1))),
+        "ttl": ttl,
+        "missing_ttl": draw(one_of(None, 0, 2)),
+        "stale_while_revalidate": draw(windows),
+        "stale_if_error": draw(windows),
+    }
+
+
+an_item = st.sampled_from(ITEMS)
+some_items = st.lists(an_item, min_size=1, max_size=5)
+# Picks a call, caller or view, modulo how many there are.
+an_index = st.integers(0, 5)
+# How far the loop gets after a step: to rest, or this many turns.
+a_pace = one_of("settle", "settle", "settle", 0, 0, 1, 3)
+a_failure = one_of(OSError, OSError, MultiplexUnsupported, ValueError, asyncio.CancelledError)
+
+with_a_call = precondition(lambda self: self.world.source.calls)
+with_a_caller = precondition(lambda self: self.world.callers)
+with_a_view = precondition(lambda self: self.world.screens)
+
+
+def pick(things, index):
+    return things[index % len(things)]
+
+
+class LoaderMachine(RuleBasedStateMachine):
+    world = None
+
+    @initialize(options=loader_options(), stubborn=st.booleans(), warm=st.lists(an_item))
+    def start(self, options, stubborn, warm):
+        """A `stubborn` callback ignores its cancellation."""
+        self.world = World(options, stubborn=stubborn)
+        self.loader, self.history = self.world.loader, self.world.history
+        for item in warm:
+            self.prime(item, force=False, pace=0)
+
+    def teardown(self):
+        if self.world is not None:
+            try:
+                if sys.exception() is None:
+                    self.world.drain()
+            finally:
+                self.world.close()
+
+    def go(self, pace):
+        """Every rule ends here."""
+        self.world.check()
+        if pace == "settle":
+            self.world.loop.settle()
+        else:
+            for _ in range(pace):
+                self.world.loop.turn()
+        self.world.check()
+
+    def call_in(self, caller, pace):
+        self.world.callers.append(caller)
+        self.go(pace)
+
+    # Time
+
+    @rule(seconds=one_of(0, 1, 1, 2, 3, 61), pace=a_pace)
+    def wait(self, seconds, pace):
+        self.world.loop.now += seconds
+        self.go(pace)
+
+    # Callers
+
+    @rule(item=an_item, pace=a_pace)
+    def load(self, item, pace):
+        self.call_in(Load(self.world, item), pace)
+
+    @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace)
+    def load_many(self, items, return_exceptions, pace):
+        self.call_in(LoadMany(self.world, items, return_exceptions), pace)
+
+    @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace)
+    def stream(self, items, return_exceptions, pace):
+        self.call_in(Stream(self.world, items, return_exceptions), pace)
+
+    @rule(items=st.none() | some_items, pace=a_pace)
+    def refresh(self, items, pace):
+        self.call_in(Refresh(self.world, items), pace)
+
+    @with_a_caller
+    @rule(index=an_index, pace=a_pace)
+    def cancel(self, index, pace):
+        pick(self.world.callers, index).cancel()
+        self.go(pace)
+
+    # The source
+
+    @with_a_call
+    @rule(index=an_index, which=an_index, ttl=one_of(USUAL, USUAL, None, 1, 0), pace=a_pace)
+    def emit(self, index, which, ttl, pace):
+        call = pick(self.world.source.calls, index)
+        if call.unsettled:
+            value = call.emit(pick(call.unsettled, which), ttl)
+            if value and self.world.options["max_cache_size"] and value.expires > value.landed.time:
+                assert self.loader.peek(value.item) is value
+        self.go(pace)
+
+    @with_a_call
+    @rule(index=an_index, which=an_index, pace=a_pace)
+    def emit_error(self, index, which, pace):
+        call = pick(self.world.source.calls, index)
+        if call.unsettled:
+            call.emit_error(pick(call.unsettled, which))
+        self.go(pace)
+
+    @with_a_call
+    @rule(index=an_index, emitting=one_of(True, True, False), pace=a_pace)
+    def finish(self, index, emitting, pace):
+        call = pick(self.world.source.calls, index)
+        for item in list(call.unsettled) if emitting else ():
+            call.emit(item)
+        call.end()
+        self.go(pace)
+
+    @with_a_call
+    @rule(index=an_index, failure=a_failure, pace=a_pace)
+    def fail(self, index, failure, pace):
+        pick(self.world.source.calls, index).end(failure("the call failed"))
+        self.go(pace)
+
+    # Changes
+
+    @rule(items=st.none() | some_items, pace=a_pace)
+    def clear(self, items, pace):
+        self.history.invalidate(items or ITEMS)
+        if items is None:
+            self.loader.clear_all()
+        for item in items or ():
+            self.loader.clear(item)
+        self.go(pace)
+
+    @rule(items=st.none() | some_items, pace=a_pace)
+    def invalidate(self, items, pace):
+        async def invalidate():
+            with self.world.faults:
+                self.history.invalidate(items or ITEMS)
+                await (self.loader.invalidate(items) if items else self.loader.invalidate_all())
+
+        self.world.loop.create_task(invalidate())
+        self.go(pace)
+
+    @rule(item=an_item, force=st.booleans(), pace=a_pace)
+    def prime(self, item, force, pace):
+        """In a small cache this also evicts, as an emit does."""
+        history, held = self.history, self.loader.peek(item)
+        if force:
+            history.invalidate([item])
+        if force or held is None or held.expires <= self.world.loop.now:
+            value = history.record(item, "value", history.now().order, ttl=history.options["ttl"])
+            history.kept[item] = value
+        else:
+            value = "ignored, as a fresh value stays"
+        self.loader.prime(item, value, force=force)
+        self.go(pace)
+
+    # Views
+
+    @precondition(lambda self: len(self.world.screens) < 2)
+    @rule(items=some_items, pace=a_pace)
+    def watch(self, items, pace):
+        self.world.screens.append(Screen(self.world, items))
+        self.go(pace)
+
+    @with_a_view
+    @rule(index=an_index, items=st.lists(an_item, max_size=4), pace=a_pace)
+    def set_items(self, index, items, pace):
+        pick(self.world.screens, index).set_items(items)
+        self.go(pace)
+
+    @with_a_view
+    @rule(index=an_index, action=one_of(*["pause or resume"] * 3, "lag", "close"), pace=a_pace)
+    def handle_view(self, index, action, pace):
+        screen = pick(self.world.screens, index)
+        if action == "close":
+            screen.task.cancel()
+        elif action == "lag":
+            (screen.reading.clear if screen.reading.is_set() else screen.reading.set)()
+        else:
+            screen.toggle_pause()
+        self.go(pace)
+
+
+def test_a_loader_keeps_its_promises_in_any_order_of_events(monkeypatch):
+    monkeypatch.delenv("DATALOADER_MULTIPLEX", raising=False)
+    run_state_machine_as_test(LoaderMachine, settings=SETTINGS)
