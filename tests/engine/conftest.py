@@ -70,6 +70,25 @@ def held():
     return HeldSource()
 
 
+@pytest.fixture(params=["load", "load_many", "load_or_value", "stream"])
+def read(request):
+    """`await read(loader, item)`, by each of the ways to get one value."""
+
+    async def read(loader, item):
+        match request.param:
+            case "load":
+                return await loader.load(item)
+            case "load_many":
+                [value] = await loader.load_many([item])
+            case "stream":
+                [(_, value)] = [pair async for pair in loader.stream([item])]
+            case "load_or_value":
+                value = loader.load_or_value(item)
+        return await value if inspect.isawaitable(value) else value
+
+    return read
+
+
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
