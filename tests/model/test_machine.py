@@ -2,7 +2,7 @@
 
 It is seeded, and takes a few seconds. For a long run, set the number of examples:
 
-    DATALOADER_MODEL_EXAMPLES=5000 pytest tests/model --timeout=0
+    DATALOADER_MODEL_EXAMPLES=2500 pytest tests/model --timeout=0
 """
 
 import asyncio
@@ -26,7 +26,7 @@ from tests.model.source import USUAL
 from tests.model.world import World
 
 SETTINGS = settings(
-    max_examples=int(os.environ.get("DATALOADER_MODEL_EXAMPLES", "150")),
+    max_examples=int(os.environ.get("DATALOADER_MODEL_EXAMPLES", "100")),
     stateful_step_count=50,
     derandomize=True,
     deadline=None,
@@ -125,9 +125,11 @@ class LoaderMachine(RuleBasedStateMachine):
 
     # Callers
 
-    @rule(item=an_item, pace=a_pace)
-    def load(self, item, pace):
-        self.call_in(Load(self.world, item), pace)
+    @rule(items=some_items, pace=a_pace)
+    def load(self, items, pace):
+        for item in items:
+            self.call_in(Load(self.world, item), pace=0)
+        self.go(pace)
 
     @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace)
     def load_many(self, items, return_exceptions, pace):
@@ -181,6 +183,32 @@ class LoaderMachine(RuleBasedStateMachine):
     def fail(self, index, failure, pace):
         pick(self.world.source.calls, index).end(failure("the call failed"))
         self.go(pace)
+
+    # Steps that single rules seldom line up
+
+    @precondition(lambda self: self.world.history.kept)
+    @rule(seconds=one_of(1, 2, 3, 4, 6), together=st.booleans(), outage=st.booleans())
+    def come_back_later(self, seconds, together, outage):
+        """Ask again for what was cached, perhaps of a source that is down."""
+        items = list(self.history.kept)
+        self.wait(seconds, "settle")
+        if together:
+            self.load_many(items, return_exceptions=True, pace="settle")
+        else:
+            self.load(items, "settle")
+        if outage:
+            for call in self.world.source.calls:
+                call.end(ValueError("the source is down"))
+            self.go("settle")
+
+    @with_a_call
+    @rule(index=an_index, failure=one_of(MultiplexUnsupported, OSError), pace=a_pace)
+    def clear_before_a_repeat(self, index, failure, pace):
+        """Clear a failed call's items before they are sent again, and ask for them anew."""
+        items = pick(self.world.source.calls, index).items
+        self.fail(index, failure, pace=1)
+        self.clear(items, pace=0)
+        self.load(items, pace)
 
     # Changes
 

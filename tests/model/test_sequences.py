@@ -2,7 +2,7 @@
 
 import pytest
 
-from dataloader import Retry, State
+from dataloader import MultiplexUnsupported, Retry, State
 from tests.model.test_machine import LoaderMachine
 
 PLAIN = {
@@ -51,4 +51,13 @@ def test_a_paused_view_holds_back_a_retry(machine, paused_first):
     machine.wait(1, "settle")
     assert machine.loader.stats().batches == 1
     assert machine.world.screens[0].view.loading
+    machine.world.drain()
+
+
+def test_a_load_after_a_clear_does_not_join_a_refused_batch(machine):
+    """The model cannot tell a single item that is sent again from a new one, so this counts."""
+    machine.start({**PLAIN, "multiplex": None}, stubborn=False, warm=[])
+    machine.load([0, 1], "settle")
+    machine.clear_before_a_repeat(0, MultiplexUnsupported, "settle")
+    assert machine.loader.stats().pending == 4
     machine.world.drain()
