@@ -1,17 +1,18 @@
-"""`BlockingLoader`: a loader for synchronous code, on an event loop in a thread of its own."""
+"""`BlockingLoader`: a loader for synchronous code."""
 
-import asyncio
-import concurrent.futures
 import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import CancelledError, Future
 from typing import Any, Final, Generic, Literal, Self, TypeVar, overload
 
+from dataloader import loop_thread
 from dataloader.checks import check_seconds, check_type
 from dataloader.errors import LoaderClosed
 from dataloader.keys import keys_of
 from dataloader.loader import DataLoader
+from dataloader.loop_thread import LoopThread, Outcome
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -28,8 +29,9 @@ class BlockingLoader(Generic[Item, Value]):
         check_type("loader", loader, DataLoader)
         self._loader = loader
         self._lock = threading.Lock()
-        self._thread: _LoopThread | None = None
-        self._closed = False
+        self._thread: LoopThread | None = None
+        self._release: weakref.finalize[Any, Any] | None = None
+        self._closing: Future[Outcome] | None = None
         _instances.add(self)
 
     def load(self, item: Item, *, timeout: float | None = None) -> Value:
@@ -75,84 +77,72 @@ class BlockingLoader(Generic[Item, Value]):
         self.close()
 
     def close(self) -> None:
-        """Close the loader, wait for its calls to end, and end the thread."""
+        """Close the loader and wait for its calls to end. The last to close ends the thread."""
         with self._lock:
-            if self._closed:
-                return
-            thread = self._running_thread()
-            self._closed = True
+            thread = self._thread_to_call()
+            if self._closing is None:
+                self._closing = thread.submit(self._loader.aclose)
+            closing = self._closing
         try:
-            thread.submit(self._loader.aclose).result()
+            _unwrap(closing.result())
         finally:
-            thread.stop()
-            thread.join()
+            if self._release is not None and self._release():
+                thread.join()
 
     def _call(self, start: Callable[[], Awaitable[Result]], timeout: float | None) -> Result:
         if timeout is not None:
             check_seconds("timeout", timeout)
             timeout = min(timeout, threading.TIMEOUT_MAX)
         with self._lock:
-            if self._closed:
+            if self._closing is not None:
                 raise LoaderClosed("the BlockingLoader is closed")
-            future = self._running_thread().submit(start)
+            future = self._thread_to_call().submit(start)
         try:
-            try:
-                future.exception(timeout)
-            except TimeoutError:
-                raise TimeoutError(f"the loader gave no answer in {timeout:g} seconds") from None
-            return future.result()
-        except concurrent.futures.CancelledError:
+            outcome = future.result(timeout)
+        except TimeoutError:
+            raise TimeoutError(f"the loader gave no answer in {timeout:g} seconds") from None
+        except CancelledError:
             raise LoaderClosed("the BlockingLoader was closed during this call") from None
         finally:
             future.cancel()
+        result: Result = _unwrap(outcome)
+        return result
 
-    def _running_thread(self) -> "_LoopThread":
-        if self._thread is None:
-            self._thread = _LoopThread()
-            weakref.finalize(self, self._thread.stop).atexit = False
-        elif self._thread is threading.current_thread():
+    def _thread_to_call(self) -> LoopThread:
+        if loop_thread.is_current():
             raise RuntimeError(
                 "a BlockingLoader cannot be called from its own event loop, which would wait for "
                 "itself: in an async callback, await the loader that it wraps"
             )
+        if self._thread is None:
+            self._thread = loop_thread.acquire()
+            self._release = weakref.finalize(self, loop_thread.release, self._thread)
+            self._release.atexit = False
         return self._thread
 
+    def _forget_thread(self) -> None:
+        self._lock = threading.Lock()
+        if self._closing is None:
+            self._thread = None
+        else:  # the parent's to finish
+            self._closing = Future()
+            self._closing.set_result((None, None))
 
-class _LoopThread(threading.Thread):
-    def __init__(self) -> None:
-        super().__init__(name="dataloader", daemon=True)
-        self._loop = asyncio.new_event_loop()
-        self._stopping = asyncio.Event()
-        self._process = os.getpid()
-        self.start()
 
-    def run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._stopping.wait())
-
-    def submit(self, start: Callable[[], Awaitable[Result]]) -> concurrent.futures.Future[Result]:
-        async def work() -> Result:
-            return await start()
-
-        return asyncio.run_coroutine_threadsafe(work(), self._loop)
-
-    def stop(self) -> None:
-        if self._process == os.getpid() and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._stopping.set)
+def _unwrap(outcome: Outcome) -> Any:
+    value, error = outcome
+    if error is not None:
+        raise error
+    return value
 
 
 _instances: Final[weakref.WeakSet[BlockingLoader[Any, Any]]] = weakref.WeakSet()
-# Never freed: tidying up the parent's loop would act on descriptors that the parent still uses.
-_inherited: Final[list[_LoopThread]] = []
 
 
-def _forget_threads() -> None:
-    """A forked child has none of its parent's threads, and one of them may have held a lock."""
+def _after_fork() -> None:
     for instance in _instances:
-        if instance._thread is not None:
-            _inherited.append(instance._thread)
-        instance._lock, instance._thread = threading.Lock(), None
+        instance._forget_thread()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+    os.register_at_fork(after_in_child=_after_fork)

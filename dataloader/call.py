@@ -85,7 +85,7 @@ class Call:
         except BaseException as error:
             self._end(error)
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
-                raise
+                dispatcher.runtime.stop_with(error)
         else:
             self._end(None)
 

@@ -1,11 +1,22 @@
 """`@batched`: a callback made into a loader that can be called."""
 
 import asyncio
-import functools
 import inspect
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Generic, Protocol, TypeVar, Unpack, overload
+from types import UnionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Protocol,
+    TypeVar,
+    Union,
+    Unpack,
+    get_args,
+    get_origin,
+    overload,
+)
 
 from dataloader.callbacks import as_async
 from dataloader.checks import check_plain_function
@@ -15,13 +26,13 @@ from dataloader.keys import Key, keys_of
 from dataloader.loader import DataLoader
 from dataloader.nesting import current_call
 from dataloader.options import LoaderOptions, checked
-from dataloader.resource import Opener, Resource
+from dataloader.resource import Opener, ResourceSupplier
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 Opened_co = TypeVar("Opened_co", covariant=True)
 Opened = TypeVar("Opened")
-ItemType = type | tuple[type, ...]
+ItemType = type | UnionType | tuple[type, ...]
 
 
 class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
@@ -34,34 +45,40 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
         opener: Opener | None,
         options: dict[str, Any],
     ) -> None:
-        self._item_type = item_type
-        self._keeper = (
-            None if opener is None else _Keeper(as_async("the callback", callback), opener)
-        )
-        super().__init__(callback if self._keeper is None else self._keeper.request_data, **options)
-        functools.update_wrapper(self, callback, updated=())
+        self._item_types = _flatten(item_type)
+        self._supplier = None
+        request_data = callback
+        if opener is not None:
+            self._supplier = ResourceSupplier(as_async("the callback", callback), opener)
+            request_data = self._supplier.request_data
+        super().__init__(request_data, **options)
+        for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+            if hasattr(callback, attribute):
+                setattr(self, attribute, getattr(callback, attribute))
 
     def __call__(self, item: Item) -> asyncio.Future[Value]:
         return self.load(item)
 
     def load(self, item: Item) -> asyncio.Future[Value]:
-        if self._item_type is not None and type(item) is not self._item_type:
+        if self._item_types and type(item) not in self._item_types:
             self._check_type(item)
         return DataLoader.load(self, item)
 
-    def load_many(self, items: Iterable[Item], *, return_exceptions: bool = False) -> Any:
-        return super().load_many(self._checked(items), return_exceptions=return_exceptions)
+    if not TYPE_CHECKING:  # the base's overloads describe it
+
+        def load_many(self, items, *, return_exceptions=False):
+            return super().load_many(self._checked(items), return_exceptions=return_exceptions)
 
     async def aclose(self) -> None:
-        resources = [] if self._keeper is None else self._keeper.live_resources()
-        self._close()
+        resources = [] if self._supplier is None else self._supplier.unended()
+        dispatcher = self._close()
         for resource in resources:
             resource.close()
-        await super().aclose()
-        call = current_call.get()
-        for resource in resources:
-            if call not in resource.dispatcher.calls:  # it waits for that call
+        # A resource waits for the calls, so a callback that closes its loader cannot wait for it.
+        if dispatcher is not None and current_call.get() not in dispatcher.calls:
+            for resource in reversed(resources):
                 await resource.wait_closed()
+        await super().aclose()
 
     def _key_of(self, item: Item) -> Key:
         self._check_type(item)
@@ -71,47 +88,35 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
         return super()._keys_of(self._checked(items))
 
     def _checked(self, items: Iterable[Item]) -> Iterable[Item]:
-        if self._item_type is None:
+        if not self._item_types:
             return items
         listed = keys_of(items, None)
         for item in listed:
-            if type(item) is not self._item_type:
+            if type(item) not in self._item_types:
                 self._check_type(item)
         return listed
 
     def _check_type(self, item: object) -> None:
-        expected = self._item_type
+        kinds = self._item_types
         # `True` is an int to Python, but never a meant id.
-        if expected is None or (
-            isinstance(item, expected) and (expected, type(item)) != (int, bool)
-        ):
-            return
-        kinds = expected if isinstance(expected, tuple) else (expected,)
-        names = " or ".join(getattr(kind, "__name__", None) or str(kind) for kind in kinds)
-        raise TypeError(
-            f"{self._options.label} takes items of type {names}, "
-            f"not {type(item).__name__}: {show(item)}"
-        )
+        eligible = tuple(kind for kind in kinds if kind is not int or type(item) is not bool)
+        if kinds and not isinstance(item, eligible):
+            raise TypeError(
+                f"{self._options.label} takes items of type "
+                f"{' or '.join(kind.__name__ for kind in kinds)}, "
+                f"not {type(item).__name__}: {show(item)}"
+            )
 
 
-class _Keeper:
-    """Gives the callback its resource, opening one whenever there is none."""
-
-    def __init__(self, callback: Callable[..., Any], opener: Opener) -> None:
-        self._callback, self._opener = callback, opener
-        # The last is in use. Any others are still undoing an opening that was given up.
-        self._resources: list[Resource] = []
-
-    def live_resources(self) -> list[Resource]:
-        return [resource for resource in self._resources if resource.is_live()]
-
-    async def request_data(self, items: list[Any], emit: Emit[Any, Any]) -> Any:
-        call = current_call.get()
-        assert call is not None
-        resources = self._resources = self.live_resources()
-        if not resources or resources[-1].is_spent:
-            resources.append(Resource(self._opener, call.dispatcher))
-        return await self._callback(items, emit, await resources[-1].get())
+def _flatten(item_type: object) -> tuple[type, ...]:
+    if item_type is None:
+        return ()
+    if isinstance(item_type, type):
+        return (item_type,)
+    members = get_args(item_type) if get_origin(item_type) in (Union, UnionType) else item_type
+    if not isinstance(members, tuple) or not members:
+        raise TypeError(f"item_type must be a class, not {show(item_type)}")
+    return tuple(kind for member in members for kind in _flatten(member))
 
 
 class _Decorator(Protocol):
@@ -158,14 +163,12 @@ def batched(
     async context manager, which the first batch opens and the loader closes; its value is the
     callback's third argument.
     """
+    if "observers" in options:
+        options["observers"] = checked(options).observers  # checking uses up an iterator
     checked(options)
+    _flatten(item_type)
     if resource is not None:
         check_plain_function("resource", resource)
-    if item_type is not None:
-        try:
-            isinstance(None, item_type)
-        except TypeError:
-            raise TypeError(f"item_type must be a class, not {show(item_type)}") from None
 
     def decorate(callback: Callable[..., object]) -> BatchedLoader[Any, Any]:
         _check_signature(callback, ["items", "emit"] + ["resource"] * (resource is not None))
@@ -177,7 +180,11 @@ def batched(
 
 def _check_signature(callback: Callable[..., object], arguments: list[str]) -> None:
     as_async("what @batched decorates", callback)
-    signature = inspect.signature(callback)
+    # A decorator beneath may supply an argument. Only one that passes all on says nothing itself.
+    signature = inspect.signature(callback, follow_wrapped=False)
+    first = next(iter(signature.parameters.values()), None)
+    if first is not None and first.kind is first.VAR_POSITIONAL:
+        signature = inspect.signature(callback)
     name = getattr(callback, "__name__", type(callback).__name__)
     problem = f"@batched calls {name}({', '.join(arguments)}), but it takes {signature}"
     if next(iter(signature.parameters), None) in ("self", "cls"):

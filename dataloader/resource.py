@@ -7,88 +7,125 @@ call's timeout or cancellation closes it under the others.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from dataloader.errors import deliverable, logger
+from dataloader.errors import DataLoaderError, deliverable, logger
+from dataloader.nesting import current_call
 from dataloader.runtime import Promise, Signal
 
 if TYPE_CHECKING:
-    from dataloader.dispatcher import Dispatcher
+    from dataloader.call import Call
+    from dataloader.emit import Emit
 
 Opener = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class ResourceSupplier:
+    """Gives the callback its resource, opening one whenever there is none."""
+
+    def __init__(self, callback: Callable[..., Any], opener: Opener) -> None:
+        self._callback, self._opener = callback, opener
+        # The last is in use. Any others are still undoing an opening that was given up.
+        self._resources: list[Resource] = []
+
+    def unended(self) -> list[Resource]:
+        return [resource for resource in self._resources if not resource.has_ended()]
+
+    async def request_data(self, items: list[Any], emit: Emit[Any, Any]) -> Any:
+        call = current_call.get()
+        assert call is not None
+        resources = self._resources = self.unended()
+        if not resources or not resources[-1].usable:
+            resources.append(Resource(self._opener, call))
+        return await self._callback(items, emit, await resources[-1].get())
 
 
 class Resource:
     """One try at opening it, and its life if that succeeds."""
 
-    def __init__(self, opener: Opener, dispatcher: Dispatcher) -> None:
-        self.dispatcher = dispatcher
-        self.is_spent = False
-        self._is_open = self._has_ended = self._closing = False
+    def __init__(self, opener: Opener, first_call: Call) -> None:
+        self.dispatcher = dispatcher = first_call.dispatcher
+        self.usable = True
+        self._is_open = self._ended = self._closing = False
         self._value: Any = None
-        self._closing_error: Exception | None = None
-        self._openers: dict[Promise, None] = {}
-        self._changed = Signal(dispatcher.runtime)
-        self._task = dispatcher.runtime.spawn(self._keep(opener), dispatcher.context.copy())
+        self._waiting_to_use: dict[Promise, None] = {}
+        self._waiting_to_close: dict[Promise, None] = {}
+        self._close_asked = Signal(dispatcher.runtime)
+        context = dispatcher.context.copy()
+        # The opening's own loads count as that call's, and so may borrow its slot.
+        context.run(current_call.set, first_call)
+        self._task = dispatcher.runtime.spawn(self._live(opener), context)
         self._task.add_done_callback(self._end)
 
-    def is_live(self) -> bool:
-        return not (self._has_ended or self.dispatcher.runtime.is_closed())
+    def has_ended(self) -> bool:
+        return self._ended or self.dispatcher.runtime.is_closed()
 
     async def get(self) -> Any:
-        if self._is_open:
-            return self._value
-        promise = self.dispatcher.runtime.promise(self)
-        self._openers[promise] = None
-        return await promise
-
-    def abandon(self, promise: Promise) -> None:
-        self._openers.pop(promise, None)
-        if not self._openers and not self._is_open:  # it may hang: let the next batch try afresh
-            self.is_spent = True
-            self._task.cancel()
+        return self._value if self._is_open else await self._wait_in(self._waiting_to_use)
 
     def close(self) -> None:
         """Leave it once the calls have ended, whether or not anyone waits for that."""
         self._closing = True
-        self._changed.send()
+        self._close_asked.send()
 
     async def wait_closed(self) -> None:
-        while not self._has_ended:
-            await self._changed.wait()
-        error, self._closing_error = self._closing_error, None
-        if error is not None:
-            raise error
+        """Wait for the calls and then the resource to end, and raise if leaving it did."""
+        if not self._ended:
+            await self._wait_in(self._waiting_to_close)
 
-    async def _keep(self, opener: Opener) -> None:
+    def abandon(self, promise: Promise) -> None:
+        self._waiting_to_close.pop(promise, None)
+        self._waiting_to_use.pop(promise, None)
+        if self.usable and not self._is_open and not self._waiting_to_use:
+            self.usable = False  # the opening may hang: let the next batch try afresh
+            self._task.cancel()
+
+    def _wait_in(self, waiting: dict[Promise, None]) -> Promise:
+        promise = self.dispatcher.runtime.promise(self)
+        waiting[promise] = None
+        return promise
+
+    async def _live(self, opener: Opener) -> None:
         try:
-            async with opener() as self._value:
+            async with AsyncExitStack() as stack:
+                self._value = await stack.enter_async_context(opener())
+                current_call.set(None)
                 self._is_open = True
-                for promise in self._openers:
-                    promise.resolve(None, self._value)
-                self._openers.clear()
+                _tell(self._waiting_to_use, self._value, None)
                 try:
-                    while not (self._closing or self.is_spent):
-                        await self._changed.wait()
-                    if self._closing:
-                        await self.dispatcher.wait_closed()
-                finally:
-                    self.is_spent = True
+                    await self._stay_open()
+                except GeneratorExit:  # collected in a forked child: it is the parent's to close
+                    stack.pop_all()
+                    raise
         except Exception as error:
-            if self._openers:
-                self._end(None, error)
-            elif self._closing:
-                self._closing_error = error
-            else:
+            waiting = self._waiting_to_use or self._waiting_to_close
+            if not waiting:
                 logger.exception("the resource of %s failed", self.dispatcher.options.label)
+            _tell(waiting, None, deliverable(error))
         finally:
-            self._end(None)
+            if not self.dispatcher.runtime.is_closed():
+                self._end(None)
 
-    def _end(self, task: object, error: Exception | None = None) -> None:
-        self.is_spent = self._has_ended = True
-        self._value = None
-        for promise in self._openers:
-            promise.reject(None, deliverable(error or RuntimeError("the opening was cancelled")))
-        self._openers.clear()
-        self._changed.send()
+    async def _stay_open(self) -> None:
+        try:
+            if self.usable and not self._closing:
+                await self._close_asked.wait()
+            if self._closing:
+                await self.dispatcher.wait_closed()
+        finally:
+            self.usable = False
+
+    def _end(self, task: object) -> None:
+        self.usable, self._ended, self._value = False, True, None
+        _tell(self._waiting_to_use, None, DataLoaderError("opening the resource was cancelled"))
+        _tell(self._waiting_to_close, None, None)
+
+
+def _tell(waiting: dict[Promise, None], value: Any, error: Exception | None) -> None:
+    for promise in waiting:
+        if error is None:
+            promise.resolve(None, value)
+        else:
+            promise.reject(None, error)
+    waiting.clear()

@@ -10,7 +10,7 @@ import threading
 import time
 import types
 import weakref
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator
 from contextvars import Context
 from threading import get_ident
 from typing import Any, Final, Protocol
@@ -102,6 +102,10 @@ def _yield_once() -> Generator[None, None, None]:
     yield
 
 
+def _raise(error: BaseException) -> None:
+    raise error
+
+
 class Runtime:
     """An asyncio loop. All the loaders on a loop share one."""
 
@@ -134,6 +138,13 @@ class Runtime:
 
     def is_closed(self) -> bool:
         return self.probe is NOT_RUNNING or self._loop.is_closed()
+
+    def tasks(self) -> Collection[object]:
+        return asyncio.all_tasks(self._loop)
+
+    def stop_with(self, error: KeyboardInterrupt | SystemExit) -> None:
+        """Let it end the loop, as it would from any task, but leave it in none to be logged."""
+        self._loop.call_soon(_raise, error)
 
     def call_from_thread(self, function: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(function)
@@ -188,6 +199,9 @@ UNBOUND: Final[Any] = _Unbound()
 binding_lock: Final = threading.Lock()
 _latest = threading.local()
 _all: weakref.WeakSet[Runtime] = weakref.WeakSet()
+# Kept in a forked child: freeing its parent's loop and tasks would run their clean-up there, on
+# connections that the parent still uses.
+_inherited: list[object] = []
 
 
 def current_runtime() -> Runtime:
@@ -215,6 +229,7 @@ def _new_runtime() -> Runtime:
 def _after_fork() -> None:
     """The parent's loops still look open in a child, but will never run there."""
     for runtime in _all:
+        _inherited.append((runtime, runtime.tasks()))
         runtime.probe = NOT_RUNNING
     binding_lock.release()
 

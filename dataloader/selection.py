@@ -47,6 +47,8 @@ class Selection(Waiter):
         self.changed = Signal(dispatcher.runtime)
         self.settled = Signal(dispatcher.runtime)
         self._shown: dict[Key, Update[Any, Any]] = {}
+        # An item is fetched as this view asked for it, whatever equal key named it since.
+        self._own_keys: dict[Key, Key] = {}
         flights = dispatcher.flights
         if flights.watchers is None:
             flights.watchers = Watchers()
@@ -69,6 +71,7 @@ class Selection(Waiter):
         dispatcher.counters.hits += len(added) - len(due)
         self._remove([key for key in self._shown if key not in wanted])
         self._watchers.add(self, added)
+        self._own_keys.update(zip(added, added, strict=True))
         self.due.update(dict.fromkeys(due))
         for key in added:
             state = cache.state(key, key in self.due, expired=key not in fresh)
@@ -150,6 +153,7 @@ class Selection(Waiter):
         self.dispatcher.counters.coalesced += len(keys) - new
 
     def _fetch_again(self, keys: list[Key]) -> None:
+        keys = [self._own_keys[key] for key in keys]
         self.due.update(dict.fromkeys(keys))
         if self.paused or self.dispatcher.closed:
             return
@@ -163,7 +167,7 @@ class Selection(Waiter):
     def _remove(self, keys: list[Key]) -> None:
         self._watchers.remove(self, keys)
         for key in keys:
-            del self._shown[key]
+            del self._shown[key], self._own_keys[key]
             self.unread.pop(key, None)
             self.due.pop(key, None)
         self.dispatcher.leave(keys, self)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Collection, Coroutine, Generator
 from contextvars import Context, copy_context
 from threading import get_ident
 from typing import Any
@@ -123,6 +123,12 @@ class TrioRuntime(Runtime):
     def is_closed(self) -> bool:
         return self.probe is NOT_RUNNING
 
+    def tasks(self) -> Collection[object]:
+        return ()  # Trio keeps them
+
+    def stop_with(self, error: KeyboardInterrupt | SystemExit) -> None:
+        """The callers have it as a cause. Raised from a system task, it would crash Trio."""
+
     def call_from_thread(self, function: Callable[[], None]) -> None:
         self._token.run_sync_soon(function)
 
@@ -145,7 +151,7 @@ class TrioRuntime(Runtime):
         while self._unstarted[0] is not task:
             await trio.lowlevel.cancel_shielded_checkpoint()
         self._unstarted.popleft()
-        # These two have reached the callers as a cause. From a system task they would crash Trio.
+        # A system task that raises crashes Trio.
         with task.scope, contextlib.suppress(KeyboardInterrupt, SystemExit):
             await work
 
