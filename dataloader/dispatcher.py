@@ -206,10 +206,11 @@ class Dispatcher:
             batch.call = None
             self.send_singly(batch)
             return False
-        batch.begun = True
+        if not batch.begun:
+            batch.begun = True
+            self.cache.forget_failures(batch.waiters)
         if self.flights.watchers is not None:
             batch.disturbed = True
-        self.cache.forget_failures(batch.waiters)
         self.counters.batches += 1
         self.counters.retries += batch.is_retry
         self.counters.items_fetched += len(batch.waiters)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from dataloader.cache import ABSENT, NOT_FOUND
-from dataloader.errors import MultiplexUnsupported, deliverable, logger
+from dataloader.errors import USER_ERRORS, MultiplexUnsupported, deliverable, logger
 from dataloader.keys import Key, item_of
 from dataloader.retry import delay_after
 from dataloader.waiter import BACKGROUND, NOBODY
@@ -42,7 +41,7 @@ def settle_missing(batch: Batch, keys: list[Key], ttl: float | None) -> None:
             continue
         try:
             value = NOT_FOUND if on_missing is None else on_missing(item_of(key))
-        except (Exception, asyncio.CancelledError) as error:
+        except USER_ERRORS as error:
             if key in batch.waiters:
                 fail(batch, [key], deliverable(error))
         else:
@@ -78,8 +77,16 @@ def _fall_back(batch: Batch, refusal: Exception) -> bool:
         return False
     dispatcher.multiplexing.fall_back(dispatcher.runtime.now(), dispatcher.options.label, refusal)
     batch.is_retry = False
+    _withdraw_paused_views(batch)
     dispatcher.send_singly(batch)
     return True
+
+
+def _withdraw_paused_views(batch: Batch) -> None:
+    watchers = batch.dispatcher.flights.watchers
+    for selection in () if watchers is None else watchers.selections:
+        if selection.paused:
+            batch.dispatcher.leave(list(batch.waiters), selection)
 
 
 def _retry(batch: Batch, error: Exception) -> bool:
@@ -89,6 +96,7 @@ def _retry(batch: Batch, error: Exception) -> bool:
     delay = None if retry is None else delay_after(retry, batch.attempt, error)
     if delay is None:
         return False
+    _withdraw_paused_views(batch)
     fail(batch, [key for key, waiter in batch.waiters.items() if waiter is NOBODY], error)
     if not batch.waiters:
         return False

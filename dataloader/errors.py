@@ -1,9 +1,13 @@
 """The errors that a loader raises, and the log for those that have no recipient."""
 
+import asyncio
 import logging
 import reprlib
 
 logger = logging.getLogger("dataloader")
+
+# What a user's plain function can raise. Reading a cancelled future's result raises the second.
+USER_ERRORS = (Exception, asyncio.CancelledError)
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from dataloader.errors import logger
+from dataloader.errors import USER_ERRORS, logger
 
 Outcome: TypeAlias = Literal["ok", "error", "timeout", "cancelled"]
 
@@ -51,5 +51,5 @@ class Observation:
         for observer in self._observers:
             try:
                 observer(event)
-            except Exception:
+            except USER_ERRORS:
                 logger.exception("the observer %r raised", observer)

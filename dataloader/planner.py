@@ -9,9 +9,6 @@ from typing import Final
 
 from dataloader.batch import Batch
 
-# A caller that awaits twice between loads may show up only at the third look, because the look
-# can come before it in one turn of the loop and after it in another.
-QUIET_TURNS: Final = 3
 MAX_TURNS: Final = 40
 # How often batches are checked against that cap.
 SWEEP_TURNS: Final = 8
@@ -41,11 +38,11 @@ class Planner:
         """True if the batch was held."""
         return self.held.pop(batch, None) is not None
 
-    def turn(self) -> Iterable[Batch]:
+    def turn(self, patience: int) -> Iterable[Batch]:
         """Count one turn of the loop, and let go of the batches that are ready."""
         self.quiet_turns += 1
         self._turns += 1
-        if self.quiet_turns >= QUIET_TURNS:
+        if self.quiet_turns >= patience:
             ready, self.held = self.held, {}
             return ready
         if self._turns % SWEEP_TURNS:

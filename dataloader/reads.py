@@ -130,6 +130,7 @@ async def refresh(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
     dispatcher.refresh(request)
     if watchers is not None:
         watchers.refreshing(watchers.by_key if keys is None else keys)
+        watchers.followed(request.followed_keys())
     if fetched:
         nest(request, current_call.get())
         await request.promise

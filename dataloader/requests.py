@@ -146,6 +146,13 @@ class Refresh(Request):
         batch.followers[self] = None
         self.following.setdefault(batch, []).append(key)
 
+    def followed_keys(self) -> list[Key]:
+        return [key for keys in self.following.values() for key in keys]
+
+    def _unfollow(self, keys: list[Key]) -> None:
+        if self.dispatcher.flights.watchers is not None:
+            self.dispatcher.flights.watchers.unfollowed(keys)
+
     def go_on(self, ended: Batch, heirs: dict[Key, Batch]) -> None:
         """Fetch the items that waited for a batch, unless their old fetch goes on in an heir."""
         keys = self.following.pop(ended)
@@ -157,6 +164,7 @@ class Refresh(Request):
             # A fetch that has begun by now did so after the refresh, so it is good to join.
             self.dispatcher.fetch(due, self, bounded=False)
         except Exception as error:
+            self._unfollow(due)
             for key in due:
                 self.reject(key, error)
         else:
@@ -172,6 +180,7 @@ class Refresh(Request):
     def withdraw(self, keys: list[Key]) -> None:
         super().withdraw(keys)
         leaving = set(keys)
+        self._unfollow([key for key in self.followed_keys() if key in leaving])
         for batch, followed in list(self.following.items()):
             followed[:] = [key for key in followed if key not in leaving]
             if not followed and batch.followers:

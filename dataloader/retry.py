@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from dataloader.checks import check_count, check_finite_seconds, check_plain_function
-from dataloader.errors import logger, show
+from dataloader.errors import USER_ERRORS, logger, show
 
 # Not the module's generator: forked workers would share its sequence, and so retry in step.
 _jitter: Final = random.SystemRandom()
@@ -54,6 +54,6 @@ def _covers(retry: Retry, error: Exception) -> bool:
     assert callable(retry.on)
     try:
         return bool(retry.on(error))
-    except Exception:
+    except USER_ERRORS:
         logger.exception("a Retry's predicate raised, so the call is not repeated")
         return False

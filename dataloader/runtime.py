@@ -112,6 +112,10 @@ class Runtime:
     __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe")
 
     needs_async_with = False
+    # The turns with no new item after which a partial batch leaves. A caller that awaits twice
+    # between loads may show up only at the third, as the count can come before it in one turn and
+    # after it in another.
+    quiet_turns = 3
     next_turn: Callable[[], Awaitable[None]] = staticmethod(_yield_once)
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:

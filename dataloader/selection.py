@@ -11,7 +11,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from dataloader.cache import NOT_FOUND
+from dataloader.cache import ABSENT, NOT_FOUND
 from dataloader.keys import Key, item_of
 from dataloader.runtime import Signal
 from dataloader.stats import State
@@ -47,6 +47,7 @@ class Selection(Waiter):
         self.changed = Signal(dispatcher.runtime)
         self.settled = Signal(dispatcher.runtime)
         self._shown: dict[Key, Update[Any, Any]] = {}
+        self._followed: set[Key] = set()
         # An item is fetched as this view asked for it, whatever equal key named it since.
         self._own_keys: dict[Key, Key] = {}
         flights = dispatcher.flights
@@ -66,9 +67,12 @@ class Selection(Waiter):
         added = [key for key in wanted if key not in self._shown]
         fresh, _, _ = cache.split(added, 0)
         due = [key for key in added if key not in fresh or key in current]
+        joined = sum(key in current for key in due)
         if not self.paused:
-            self._ask(due)
+            dispatcher.fetch(due, self)
         dispatcher.counters.hits += len(added) - len(due)
+        dispatcher.counters.coalesced += joined
+        dispatcher.counters.misses += len(due) - joined
         self._remove([key for key in self._shown if key not in wanted])
         self._watchers.add(self, added)
         self._own_keys.update(zip(added, added, strict=True))
@@ -88,7 +92,8 @@ class Selection(Waiter):
     def resume(self) -> None:
         if self.paused:
             current = self.dispatcher.flights.current
-            self._ask([k for k in self.due if k not in current or not current[k].has(k, self)])
+            due = [key for key in self.due if key in current or key not in self._followed]
+            self.dispatcher.fetch(due, self)
             self.paused = False
 
     def close(self) -> None:
@@ -105,23 +110,34 @@ class Selection(Waiter):
     # What happens to its items
 
     def landed(self, key: Key, state: State, value: Any) -> None:
+        if state is State.LOADED and key in self._followed:
+            state = State.STALE
         self._change(key, state, _shown_value(value))
         self._settle(key)
 
     def failed(self, key: Key, error: Exception) -> None:
-        shown, cache = self._shown[key], self.dispatcher.cache
-        options = self.dispatcher.options
-        if shown.state in (State.LOADING, State.FAILED):
-            self._change(key, State.FAILED, None, error)
-        elif shown.state is State.MISSING:
-            self._change(key, State.MISSING, shown.value, error)
-        elif not cache.has_expired(key):
-            self._change(key, State.LOADED, shown.value, error)
-        elif cache.has_expired(key, max(options.stale_if_error, options.stale_while_revalidate)):
-            self._change(key, State.FAILED, None, error)
-        else:
-            self._change(key, State.STALE, shown.value, error)
+        shown = self._shown[key]
+        state = shown.state
+        if state is State.LOADING:
+            state = State.FAILED
+        elif state in (State.LOADED, State.STALE):
+            state = self._state_of_kept_value(key)
+        self._change(key, state, shown.value, error)
         self._settle(key)
+
+    def followed(self, keys: list[Key]) -> None:
+        """A refresh will fetch these again after their running fetch, so that is not the last."""
+        self._followed.update(keys)
+
+    def unfollowed(self, keys: list[Key]) -> None:
+        for key in keys:
+            if key in self._followed:
+                self._followed.remove(key)
+                if key not in self.dispatcher.flights.current:
+                    shown = self._shown[key]
+                    if shown.state is State.STALE:
+                        self._change(key, self._state_of_kept_value(key), shown.value, shown.error)
+                    self._settle(key)
 
     def retracted(self, key: Key, error: Exception) -> None:
         """Its value was suspect. Fetching again would only repeat the callback's mistake."""
@@ -147,14 +163,14 @@ class Selection(Waiter):
         current = self.dispatcher.flights.current
         self.dispatcher.leave([key for key in keys if key not in current], self)
 
-    def _ask(self, keys: list[Key]) -> None:
-        new = self.dispatcher.fetch(keys, self)
-        self.dispatcher.counters.misses += new
-        self.dispatcher.counters.coalesced += len(keys) - new
+    def _state_of_kept_value(self, key: Key) -> State:
+        """It stays on screen, but as stale unless the cache still vouches for it."""
+        return State.STALE if self.dispatcher.cache.held_value(key) is ABSENT else State.LOADED
 
     def _fetch_again(self, keys: list[Key]) -> None:
         keys = [self._own_keys[key] for key in keys]
         self.due.update(dict.fromkeys(keys))
+        self._followed.difference_update(keys)
         if self.paused or self.dispatcher.closed:
             return
         try:
@@ -170,6 +186,7 @@ class Selection(Waiter):
             del self._shown[key], self._own_keys[key]
             self.unread.pop(key, None)
             self.due.pop(key, None)
+            self._followed.discard(key)
         self.dispatcher.leave(keys, self)
 
     def _change(self, key: Key, state: State, value: Any, error: Exception | None = None) -> None:
@@ -182,8 +199,9 @@ class Selection(Waiter):
         self.changed.send()
 
     def _settle(self, key: Key) -> None:
-        self.due.pop(key, None)
-        self._check_settled()
+        if key not in self._followed:
+            self.due.pop(key, None)
+            self._check_settled()
 
     def _check_settled(self) -> None:
         if not self.due:

@@ -25,13 +25,13 @@ def start_ticking(dispatcher: Dispatcher) -> None:
 
 
 async def _tick(dispatcher: Dispatcher, on_cancel: partial[None]) -> None:
-    planner = dispatcher.planner
-    ready = planner.turn()
+    planner, runtime = dispatcher.planner, dispatcher.runtime
+    ready = planner.turn(runtime.quiet_turns)
     while planner.held:
         for batch in ready:
             dispatcher.submit(batch)
-        await dispatcher.runtime.next_turn()
-        ready = planner.turn()
+        await runtime.next_turn()
+        ready = planner.turn(runtime.quiet_turns)
     task, dispatcher.ticker = dispatcher.ticker, None
     assert task is not None
     task.remove_done_callback(on_cancel)

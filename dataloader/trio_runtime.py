@@ -87,7 +87,7 @@ class _TrioTask:
         self.scope.cancel()
 
     def cancelling(self) -> int:
-        return 0
+        return not self.scope.cancel_called  # asked once it is cancelled: was that from outside?
 
     def add_done_callback(self, callback: object, /) -> None:
         pass
@@ -107,6 +107,7 @@ class TrioRuntime(Runtime):
     __slots__ = ("_token", "_unstarted")
 
     needs_async_with = True
+    quiet_turns = Runtime.quiet_turns + 1  # the order within a turn is random
     next_turn = staticmethod(trio.lowlevel.checkpoint)
 
     def __init__(self) -> None:

@@ -87,7 +87,8 @@ class View(Generic[Item, Value]):
     @property
     def loading(self) -> bool:
         """Whether any item awaits a fetch, including one that a pause holds back."""
-        return self._selection is not None and bool(self._selection.due)
+        selection = self._selection
+        return selection is not None and bool(selection.due) and not selection.dispatcher.closed
 
     async def settled(self) -> None:
         """Wait until `loading` is false."""

@@ -62,6 +62,14 @@ class Watchers:
         for selection, own_keys in self._share_out(keys).items():
             selection.refreshing(own_keys)
 
+    def followed(self, keys: Iterable[Key]) -> None:
+        for selection, own_keys in self._share_out(keys).items():
+            selection.followed(own_keys)
+
+    def unfollowed(self, keys: Iterable[Key]) -> None:
+        for selection, own_keys in self._share_out(keys).items():
+            selection.unfollowed(own_keys)
+
     def _share_out(self, keys: Iterable[Key]) -> dict[Selection, list[Key]]:
         shares: dict[Selection, list[Key]] = {}
         for key in dict.fromkeys(keys):
