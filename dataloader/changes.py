@@ -32,7 +32,7 @@ def prime(
     if force:
         flights.void(key)
     if flights.watchers is not None:
-        flights.watchers.landed(key, State.LOADED, value)
+        flights.watchers.landed(key, State.LOADED, value, ttl)
         flights.watchers.overridden(key)
 
 

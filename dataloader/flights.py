@@ -53,7 +53,7 @@ class Flights:
         if self._release(batch, key):
             self._cache.put(key, value, ttl)
             if self.watchers is not None:
-                self.watchers.landed(key, State.LOADED, value)
+                self.watchers.landed(key, State.LOADED, value, ttl)
         batch.waiters.pop(key).resolve(key, value)
         if batch.half_abandoned:
             batch.check_abandoned()
@@ -66,7 +66,7 @@ class Flights:
             else:
                 self._cache.put(key, value, ttl, missing=True)
             if self.watchers is not None:
-                self.watchers.landed(key, State.MISSING, value)
+                self.watchers.landed(key, State.MISSING, value, ttl)
         waiter = batch.waiters.pop(key)
         if value is NOT_FOUND:
             waiter.miss(key, NotFound(item_of(key)))

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from math import inf
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from dataloader.cache import ABSENT, NOT_FOUND
+from dataloader.cache import NOT_FOUND
 from dataloader.keys import Key, item_of
 from dataloader.runtime import Signal
 from dataloader.stats import State
@@ -47,6 +48,7 @@ class Selection(Waiter):
         self.changed = Signal(dispatcher.runtime)
         self.settled = Signal(dispatcher.runtime)
         self._shown: dict[Key, Update[Any, Any]] = {}
+        self._deadlines: dict[Key, float] = {}
         self._followed: set[Key] = set()
         # An item is fetched as this view asked for it, whatever equal key named it since.
         self._own_keys: dict[Key, Key] = {}
@@ -78,6 +80,7 @@ class Selection(Waiter):
         self._own_keys.update(zip(added, added, strict=True))
         self.due.update(dict.fromkeys(due))
         for key in added:
+            self._deadlines[key] = cache.deadlines.get(key, inf)
             state = cache.state(key, key in self.due, expired=key not in fresh)
             value = cache.values.get(key) if state is not State.LOADING else None
             self._show(key, Update(item=item_of(key), state=state, value=_shown_value(value)))
@@ -109,7 +112,8 @@ class Selection(Waiter):
 
     # What happens to its items
 
-    def landed(self, key: Key, state: State, value: Any) -> None:
+    def landed(self, key: Key, state: State, value: Any, ttl: float | None) -> None:
+        self._deadlines[key] = inf if ttl is None else self.dispatcher.cache.now() + ttl
         if state is State.LOADED and key in self._followed:
             state = State.STALE
         self._change(key, state, _shown_value(value))
@@ -164,8 +168,7 @@ class Selection(Waiter):
         self.dispatcher.leave([key for key in keys if key not in current], self)
 
     def _state_of_kept_value(self, key: Key) -> State:
-        """It stays on screen, but as stale unless the cache still vouches for it."""
-        return State.STALE if self.dispatcher.cache.held_value(key) is ABSENT else State.LOADED
+        return State.LOADED if self.dispatcher.cache.now() < self._deadlines[key] else State.STALE
 
     def _fetch_again(self, keys: list[Key]) -> None:
         keys = [self._own_keys[key] for key in keys]
@@ -183,7 +186,7 @@ class Selection(Waiter):
     def _remove(self, keys: list[Key]) -> None:
         self._watchers.remove(self, keys)
         for key in keys:
-            del self._shown[key], self._own_keys[key]
+            del self._shown[key], self._own_keys[key], self._deadlines[key]
             self.unread.pop(key, None)
             self.due.pop(key, None)
             self._followed.discard(key)

@@ -8,6 +8,7 @@ that task's cancellation.
 from __future__ import annotations
 
 import contextlib
+import types
 from collections import deque
 from collections.abc import Callable, Collection, Coroutine, Generator
 from contextvars import Context, copy_context
@@ -96,6 +97,16 @@ class _TrioTask:
         return 0
 
 
+@types.coroutine
+def _run_in(context: Context, work: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
+    """Await `work` in this context, which Trio itself applies only from the task's next step."""
+    trio.lowlevel.current_task().context = context
+    with contextlib.suppress(StopIteration):
+        request = context.run(work.send, None)
+        while True:
+            request = work.send((yield request))
+
+
 class _Running:
     def __init__(self) -> None:
         self._thread_id = get_ident()
@@ -112,7 +123,7 @@ class TrioRuntime(Runtime):
 
     def __init__(self) -> None:
         self._token = trio.lowlevel.current_trio_token()
-        self._unstarted: deque[_TrioTask] = deque()
+        self._unstarted: deque[tuple[_TrioTask, Coroutine[Any, Any, None], Context]] = deque()
         self.probe = _Running()
         self.now = trio.lowlevel.current_clock().current_time
         self.call_soon, self.call_later = self._call_soon, self._call_later
@@ -143,18 +154,16 @@ class TrioRuntime(Runtime):
 
     def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> Task:
         task = _TrioTask()
-        self._unstarted.append(task)
-        trio.lowlevel.spawn_system_task(self._run, task, work, name="dataloader", context=context)
+        self._unstarted.append((task, work, context))
+        trio.lowlevel.spawn_system_task(self._run_oldest, name="dataloader")
         return task
 
-    async def _run(self, task: _TrioTask, work: Coroutine[Any, Any, None]) -> None:
+    async def _run_oldest(self) -> None:
         # Trio runs ready tasks in a random order, but batches start in the order they were ready.
-        while self._unstarted[0] is not task:
-            await trio.lowlevel.cancel_shielded_checkpoint()
-        self._unstarted.popleft()
+        task, work, context = self._unstarted.popleft()
         # A system task that raises crashes Trio.
         with task.scope, contextlib.suppress(KeyboardInterrupt, SystemExit):
-            await work
+            await _run_in(context, work)
 
     def _call_soon(self, function: Callable[..., object], *arguments: Any) -> None:
         self._call_later(0, function, *arguments)

@@ -38,9 +38,9 @@ class Watchers:
             if key in in_flight or not all(selection.paused for selection in selections)
         ]
 
-    def landed(self, key: Key, state: State, value: Any) -> None:
+    def landed(self, key: Key, state: State, value: Any, ttl: float | None) -> None:
         for selection in self.by_key.get(key, ()):
-            selection.landed(key, state, value)
+            selection.landed(key, state, value, ttl)
 
     def failed(self, key: Key, error: Exception) -> None:
         for selection in self.by_key.get(key, ()):
