@@ -167,8 +167,8 @@ class Screen:
         selected = self.selected[item]
         if update.state is State.LOADED and value.landed.order < selected.order:
             assert selected.time < value.expires, f"{update} had expired at {selected}"
-        if update.error is not None:
-            self.history.check_kept_after_failure(value, update.error, update.state is State.STALE)
+        if update.state is State.LOADED and update.error is not None:
+            self.history.check_fresh_at_failure(value, update.error)
 
     def check_caught_up(self):
         assert self.shown.keys() == self.selected.keys(), "an item was never reported"

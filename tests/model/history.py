@@ -115,11 +115,9 @@ class History:
                 assert kinds != {"error"}, f"refresh hid the failure of {item}"
                 self.floors[item] = max(self.floors[item], called)
 
-    def check_kept_after_failure(self, value, error, stale):
-        windows = self.options["stale_while_revalidate"], self.options["stale_if_error"]
-        until = value.expires + (max(windows) if stale else 0)
+    def check_fresh_at_failure(self, value, error):
         assert any(
-            outcome.explains(error) and outcome.landed.time < until
+            outcome.explains(error) and outcome.landed.time < value.expires
             for outcome in self.outcomes[value.item]
         ), f"{value} had expired when its refetch failed"
 

@@ -29,14 +29,14 @@ def machine():
 
 
 @pytest.mark.parametrize("evicted", [False, True])
-def test_a_view_drops_an_expired_value_whose_refetch_fails(machine, evicted):
+def test_a_view_calls_an_expired_value_stale_when_its_refetch_fails(machine, evicted):
     machine.start({**PLAIN, "ttl": 1, "max_cache_size": 1}, stubborn=False, warm=[0])
     machine.wait(61, "settle")
     machine.watch([0], "settle")
     if evicted:
         machine.prime(1, force=False, pace="settle")
     machine.fail(0, OSError, "settle")
-    assert machine.world.screens[0].shown[0].state is State.FAILED
+    assert machine.world.screens[0].shown[0].state is State.STALE
 
 
 @pytest.mark.parametrize("paused_first", [False, True])

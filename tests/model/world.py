@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from dataloader import DataLoader, State
-from tests.model.callers import Faults, Screen
+from tests.model.callers import Faults, Refresh
 from tests.model.history import ITEMS, History
 from tests.model.loop import HandLoop
 from tests.model.source import Source
@@ -34,8 +34,8 @@ class World:
         self.loader = DataLoader(
             self.source.request_data, observers=[self.source.observe], **options
         )
-        self.callers: list = []
-        self.screens: list[Screen] = []
+        self.callers = []
+        self.screens = []
         # Items that may be fetched although no caller is left waiting for them.
         self.unattended = set()
         self._log = Log()
@@ -104,9 +104,9 @@ class World:
             if screen.reading.is_set():
                 screen.check_caught_up()
             if screen.view.loading and not screen.paused and not held_up:
-                assert any(screen.selected.keys() & call.unsettled for call in source.live), (
-                    "a view hangs"
-                )
+                awaited = [call.unsettled for call in source.live]
+                awaited += [caller.items for caller in self.callers if type(caller) is Refresh]
+                assert any(screen.selected.keys() & items for items in awaited), "a view hangs"
         if not held_up:
             assert stats.pending == sum(len(call.unsettled) for call in source.live)
         if not stats.pending:
