@@ -61,3 +61,16 @@ def test_a_load_after_a_clear_does_not_join_a_refused_batch(machine):
     machine.clear_before_a_repeat(0, MultiplexUnsupported, "settle")
     assert machine.loader.stats().pending == 4
     machine.world.drain()
+
+
+def test_a_cancelled_refresh_leaves_a_paused_view_its_held_back_item(machine):
+    machine.start({**PLAIN, "retry": Retry(backoff=1)}, stubborn=False, warm=[])
+    machine.watch([0], pace=0)
+    machine.load([1], "settle")  # keeps the batch alive for a retry
+    machine.handle_view(0, "pause or resume", "settle")
+    machine.refresh(None, "settle")
+    machine.fail(0, OSError, "settle")
+    machine.cancel(1, "settle")
+    assert machine.world.screens[0].view.loading
+    machine.world.drain()
+    assert machine.loader.state(0) is State.LOADED
