@@ -139,6 +139,9 @@ class Selection(Waiter):
                 self._followed.remove(key)
                 if key not in self.dispatcher.flights.current:
                     shown = self._shown[key]
+                    if shown.state is State.LOADING:  # a pause took it out of that fetch
+                        self._fetch_again([key])
+                        continue
                     if shown.state is State.STALE:
                         self._change(key, self._state_of_kept_value(key), shown.value, shown.error)
                     self._settle(key)
