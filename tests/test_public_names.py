@@ -32,6 +32,7 @@ PUBLIC_NAMES = {
         "View",
         "batched",
     ],
+    "dataloader.codec": ["Codec", "decode", "decode_key", "encode", "encode_key"],
     "dataloader_adapters.cli": ["main"],
     "dataloader_adapters.opentelemetry": ["instrument"],
     "dataloader_adapters.prometheus": ["instrument"],
@@ -54,7 +55,7 @@ def test_every_adapter_is_pinned() -> None:
         for module in pkgutil.iter_modules(dataloader_adapters.__path__)
         if not module.name.startswith("_")
     }
-    assert adapters == PUBLIC_NAMES.keys() - {"dataloader"}
+    assert adapters == {name for name in PUBLIC_NAMES if name.startswith("dataloader_adapters")}
 
 
 def test_the_reference_covers_every_name() -> None:

@@ -1,0 +1,160 @@
+"""Values keep their types, and keys have the same bytes exactly if they are equal."""
+
+import collections
+import enum
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dataloader.codec import decode, decode_key, encode, encode_key
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+ZONES = st.sampled_from([None, UTC, timezone(timedelta(hours=-3.5)), ZoneInfo("Europe/Berlin")])
+SCALARS = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(-(2**80), 2**80),
+    st.floats(allow_nan=False),
+    st.text(st.characters(), max_size=5),
+    st.binary(max_size=5),
+    st.decimals(allow_nan=False),
+    st.uuids(),
+    st.dates(),
+    st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1), timezones=ZONES),
+)
+KEYS = st.recursive(
+    SCALARS, lambda inner: st.tuples(inner, inner) | st.frozensets(inner, max_size=3), max_leaves=6
+)
+VALUES = st.recursive(
+    KEYS | st.sets(SCALARS, max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+Pair = collections.namedtuple("Pair", "run tag")
+
+
+class Colour(enum.IntEnum):
+    RED = 1
+
+
+class Size(enum.StrEnum):
+    BIG = "big"
+
+
+class Caseless(str):
+    __hash__ = str.__hash__
+
+    def __eq__(self, other):
+        return self.lower() == other.lower()
+
+
+def exactly(value):
+    """A form in which `1`, `1.0` and `True` differ, at any depth."""
+    if isinstance(value, dict):
+        return "dict", [(exactly(key), exactly(each)) for key, each in value.items()]
+    if isinstance(value, (set, frozenset)):
+        return type(value).__name__, sorted(repr(exactly(each)) for each in value)
+    if isinstance(value, (list, tuple)):
+        return type(value).__name__, [exactly(each) for each in value]
+    return repr(value)
+
+
+@seeded
+@given(VALUES)
+def test_a_value_comes_back_with_its_types(value):
+    assert exactly(decode(encode(value))) == exactly(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [Pair(1, 2), Colour.RED, collections.OrderedDict(), bytearray(), 1j, msgpack.ExtType(1, b"")],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_type_that_would_change_is_refused_by_name(value):
+    with pytest.raises(TypeError, match=type(value).__name__):
+        encode({"nested": [value]})
+
+
+def test_a_value_that_contains_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="contains itself"):
+        encode(loop)
+
+
+@seeded
+@given(KEYS)
+def test_a_key_comes_back_equal(key):
+    again = decode_key(encode_key(key))
+    assert (again, hash(again), encode_key(again)) == (key, hash(key), encode_key(key))
+
+
+SAME_KEYS = [
+    [1, 1.0, True, Decimal("1.00"), Colour.RED],
+    [0, -0.0, False, Decimal("-0E+5000")],
+    [1.5, Decimal("1.50")],
+    [Decimal("1.1"), Decimal("1.10")],
+    [1.1],
+    [2**70, float(2**70), Decimal(2**70)],
+    [float("inf"), Decimal("inf")],
+    ["1"],
+    [b"1"],
+    ["big", Size.BIG],
+    [(1, "a"), Pair(1.0, "a")],
+    [frozenset([1, 9, "a"]), frozenset(["a", 9.0, True])],
+    [datetime(2020, 1, 1, tzinfo=UTC), datetime(2020, 1, 1, 1, tzinfo=ZoneInfo("Europe/Berlin"))],
+    [datetime(2020, 1, 1), datetime(2020, 1, 1, fold=1)],
+    [date(2020, 1, 1)],
+    [UUID(int=1)],
+    [None],
+]
+
+
+def test_keys_share_bytes_exactly_if_they_are_equal():
+    encodings = [{encode_key(key) for key in equal} for equal in SAME_KEYS]
+    assert [len(each) for each in encodings] == [1] * len(SAME_KEYS)
+    assert len(set().union(*encodings)) == len(SAME_KEYS)
+
+
+@pytest.mark.parametrize(
+    ("key", "error"),
+    [
+        (object(), TypeError),
+        ([1], TypeError),
+        (Caseless("a"), TypeError),
+        (float("nan"), ValueError),
+        (Decimal("sNaN"), ValueError),
+        (Decimal("1e999999999"), ValueError),
+        (frozenset(range(257)), ValueError),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_cannot_be_a_key_is_refused(key, error):
+    with pytest.raises(error):
+        encode_key(key)
+
+
+@pytest.mark.parametrize("depth", [40, 100_000])
+def test_a_deep_key_is_refused(depth):
+    with pytest.raises(ValueError, match="nested"):
+        decode_key(b"\x91" * depth + b"\x01")
+
+
+@seeded
+@given(VALUES, st.data())
+def test_damaged_bytes_decode_or_raise_value_error(value, data):
+    damaged = bytearray(encode(value))
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    for decoder in (decode, decode_key):
+        try:
+            decoder(bytes(damaged))
+        except Exception as error:
+            assert type(error) is ValueError  # noqa: PT017
