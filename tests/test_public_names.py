@@ -34,8 +34,11 @@ PUBLIC_NAMES = {
     ],
     "dataloader.codec": ["Codec", "decode", "decode_key", "encode", "encode_key"],
     "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
     "dataloader_adapters.opentelemetry": ["instrument"],
     "dataloader_adapters.prometheus": ["instrument"],
+    "dataloader_adapters.scope": ["ASGIMiddleware", "Loaders", "aiohttp_middleware", "loader"],
+    "dataloader_adapters.strawberry": ["loaders_extension"],
     "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],
 }
 
