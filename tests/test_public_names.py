@@ -33,6 +33,7 @@ PUBLIC_NAMES = {
         "batched",
     ],
     "dataloader.codec": ["Codec", "decode", "decode_key", "encode", "encode_key"],
+    "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
     "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
     "dataloader_adapters.opentelemetry": ["instrument"],

@@ -1,0 +1,217 @@
+"""The `DataLoader` that code written for aiodataloader sees."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine, Iterable, MutableMapping
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from dataloader_adapters.aiodataloader._batches import new_engine
+from dataloader_adapters.aiodataloader._entries import (
+    NO_LOOP,
+    UNCACHED,
+    Engine,
+    Entry,
+    Origin,
+    Results,
+    is_abandoned,
+    private_future,
+)
+
+if sys.version_info >= (3, 12):
+    from inspect import iscoroutinefunction as _is_async
+else:  # only asyncio's knows the mark that asgiref's `sync_to_async` leaves
+    from asyncio import iscoroutinefunction as _is_async
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def _same(key: Any) -> Any:
+    return key
+
+
+class DataLoader(Generic[Key, Value]):
+    """Batches and caches the calls of `batch_load_fn(keys)`, which returns a value for each key.
+
+    Pass the function, or define it in a subclass. `batch`, `max_batch_size`, `cache` and
+    `get_cache_key` can be set either way too, and changed later.
+    """
+
+    batch: bool = True
+    max_batch_size: int | None = None
+    cache: bool | None = True
+
+    if TYPE_CHECKING:  # at run time they would hide those of a later base class
+        batch_load_fn: Any
+        get_cache_key: Any
+
+    # Mangled, as subclasses have an `_engine` or a `_loop` of their own.
+    __engine: Engine
+    __engine_loop: asyncio.AbstractEventLoop = NO_LOOP
+    __given_loop: asyncio.AbstractEventLoop | None = None
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if hasattr(cls, "do_resolve_reject"):
+            raise TypeError(
+                f"{cls.__name__} defines do_resolve_reject, which this DataLoader would never "
+                "call: override load or batch_load_fn instead"
+            )
+
+    def __init__(
+        self,
+        batch_load_fn: Callable[[list[Key]], Coroutine[Any, Any, list[Value]]] | None = None,
+        batch: bool | None = None,
+        max_batch_size: int | None = None,
+        cache: bool | None = None,
+        get_cache_key: Callable[[Key], Any] | None = None,
+        cache_map: MutableMapping[Any, asyncio.Future[Value]] | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        if batch_load_fn is not None:
+            self.batch_load_fn = batch_load_fn
+        function = self.batch_load_fn
+        if not _is_async(function.func if isinstance(function, partial) else function):
+            # The type that aiodataloader raises.
+            raise AssertionError(f"batch_load_fn must be a coroutine function, not {function!r}")
+        if batch is not None:
+            self.batch = batch
+        if max_batch_size is not None:
+            self.max_batch_size = max_batch_size
+        if cache is not None:
+            self.cache = cache
+        if get_cache_key is not None or not hasattr(self, "get_cache_key"):
+            self.get_cache_key = _same if get_cache_key is None else get_cache_key
+        self._cache = {} if cache_map is None else cache_map
+        self.__given_loop = loop
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The running loop. Outside one, the loop that was passed, else the thread's current."""
+        return asyncio._get_running_loop() or self.__given_loop or asyncio.get_event_loop()
+
+    @loop.setter
+    def loop(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.__given_loop = loop
+
+    def load(self, key: Key) -> asyncio.Future[Value]:
+        """A future of the key's value. The key is queued now, not at the `await`.
+
+        Cancelling it affects no other caller. A queued key with no caller left is not fetched.
+        """
+        if key is None:
+            raise _none_key()
+        identify = self.get_cache_key
+        cache_key = key if identify is _same else identify(key)
+        held = self._cache.get(cache_key) if self.cache else None
+        if type(held) is Entry and held.origin is None and held.get_loop().is_running():
+            return held
+        loop = self.__engine_loop
+        running = loop.is_running()
+        if not running:
+            loop = self.__bind()
+        origin = self, self.__engine, copy_context()
+        if held is not None and self.__adopt(held, origin, loop):
+            return private_future(held, loop)
+        entry = self.__new_entry(key, cache_key, origin, loop)
+        return self.__engine.load(entry) if running else private_future(entry, loop)
+
+    def load_many(self, keys: Iterable[Key]) -> asyncio.Future[list[Value]]:
+        """A future of the keys' values, in order. Queued and cancelled as `load` is."""
+        if not isinstance(keys, Iterable):
+            raise TypeError(f"load_many needs an iterable of keys, not {keys!r}")
+        if getattr(self.load, "__func__", None) is not _OWN_LOAD:
+            return asyncio.gather(*[self.load(key) for key in keys])
+        loop = self.__engine_loop if self.__engine_loop.is_running() else self.__bind()
+        engine = self.__engine
+        origin = self, engine, copy_context()
+        identify, cached = self.get_cache_key, self._cache.get if self.cache else None
+        futures: list[asyncio.Future[Any]] = []
+        waiting: list[Entry] = []
+        # Whether one request to the engine can stand for all the futures that are unfinished.
+        plain = loop.is_running()
+        try:
+            for key in keys:
+                if key is None:
+                    raise _none_key()
+                cache_key = key if identify is _same else identify(key)
+                held = None if cached is None else cached(cache_key)
+                if type(held) is Entry and held.origin is None:
+                    plain = plain and held.exception() is None
+                elif held is None or not self.__adopt(held, origin, loop):
+                    held = self.__new_entry(key, cache_key, origin, loop)
+                    waiting.append(held)
+                elif type(held) is Entry and held.origin and held.origin[1] is engine:
+                    waiting.append(held)
+                else:
+                    plain = False
+                futures.append(held)
+        except Exception:
+            for entry in waiting:  # the keys before the bad one are loaded, as by separate calls
+                private_future(entry, loop)
+            raise
+        if not plain and futures:
+            return asyncio.gather(*[private_future(future, loop) for future in futures])
+        if not waiting:
+            finished = loop.create_future()
+            finished.set_result([future.result() for future in futures])
+            return finished
+        arrival = engine.load_many(waiting)
+        return arrival if len(waiting) == len(futures) else Results(arrival, futures)
+
+    def clear(self, key: Key) -> Self:
+        """Forget the key. Those who already wait for it still get an answer."""
+        self._cache.pop(self.get_cache_key(key), None)
+        return self
+
+    def clear_all(self) -> Self:
+        """Forget every key, as `clear` does."""
+        self._cache.clear()
+        return self
+
+    def prime(self, key: Key, value: Value | Exception) -> Self:
+        """Cache a value, or an exception to raise, unless the key is cached or being loaded."""
+        cache_key = self.get_cache_key(key)
+        if cache_key not in self._cache or is_abandoned(self._cache[cache_key]):
+            entry = Entry(loop=asyncio._get_running_loop() or self.__given_loop or NO_LOOP)
+            entry.settle(value)
+            self._cache[cache_key] = entry
+        return self
+
+    def __bind(self) -> asyncio.AbstractEventLoop:
+        loop = self.loop
+        if loop is not self.__engine_loop:
+            self.__engine, self.__engine_loop = new_engine(), loop
+        return loop
+
+    def __new_entry(
+        self, key: Key, cache_key: Any, origin: Origin, loop: asyncio.AbstractEventLoop
+    ) -> Entry:
+        entry = Entry(loop=loop)
+        entry.key, entry.origin = key, origin
+        if self.cache:
+            entry.cache_key = cache_key
+            self._cache[cache_key] = entry
+        else:
+            entry.cache_key = UNCACHED
+        return entry
+
+    @staticmethod
+    def __adopt(held: asyncio.Future[Any], origin: Origin, loop: asyncio.AbstractEventLoop) -> bool:
+        """Whether a cached future can answer. One that all its callers left is taken over."""
+        if held.done():
+            return not held.cancelled()
+        if held.get_loop() is not loop:
+            return False
+        if isinstance(held, Entry) and held.origin is not origin and is_abandoned(held):
+            held.origin = origin
+        return True
+
+
+_OWN_LOAD = DataLoader.load
+
+
+def _none_key() -> TypeError:
+    return TypeError("load must be called with a value as its key, but got None")
