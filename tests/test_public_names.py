@@ -35,6 +35,7 @@ PUBLIC_NAMES = {
     "dataloader.codec": ["Codec", "decode", "decode_key", "encode", "encode_key"],
     "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.http": ["RemoteLoader", "aiohttp_routes", "asgi_app"],
     "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
     "dataloader_adapters.opentelemetry": ["instrument"],
     "dataloader_adapters.prometheus": ["instrument"],
