@@ -1,0 +1,1 @@
+"""A GraphQL shop on FastAPI, Strawberry and SQLAlchemy that counts its statements."""
