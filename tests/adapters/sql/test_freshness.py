@@ -3,6 +3,7 @@ import weakref
 
 import pytest
 from sqlalchemy import select, text
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import joinedload, load_only, selectinload
 from sqlalchemy.orm.exc import StaleDataError
 
@@ -30,6 +31,15 @@ async def test_the_end_of_a_savepoint_clears(session, ending, count):
     await getattr(savepoint, ending)()
     assert books.state(3) is State.NOT_LOADED
     assert len(await books.load(3)) == count
+
+
+async def test_a_failed_flush_clears(session):
+    books = by_key(session, Book, Book.id)
+    await books.load(1)
+    session.add(Book(id=2, year=2020))
+    with pytest.raises(IntegrityError):
+        await session.flush()
+    assert books.state(1) is State.NOT_LOADED
 
 
 @pytest.mark.parametrize("autoflush", [True, False])
