@@ -4,6 +4,8 @@ import asyncio
 import math
 import random
 from collections import Counter
+from collections.abc import Iterator
+from itertools import count
 from typing import Self
 
 from aiohttp import web
@@ -12,7 +14,7 @@ from aiohttp.typedefs import Handler
 _TAGS = ("train/loss", "train/accuracy", "eval/loss", "eval/accuracy")
 _FIRST_WALL_TIME = 1_700_000_000.0
 
-_Curve = list[tuple[float, int, float]]
+_Point = tuple[float, int, float]
 
 
 class DemoSource:
@@ -28,7 +30,19 @@ class DemoSource:
         self.latency = latency
         self.requests: Counter[str] = Counter()
         names = [f"run-{number:02}" for number in range(runs)]
-        self.curves = {run: {tag: _curve(run, tag, points) for tag in _TAGS} for run in names}
+        self.curves: dict[str, dict[str, list[_Point]]] = {
+            run: {tag: [] for tag in _TAGS} for run in names
+        }
+        self._training = [
+            (self.curves[run][tag], _training(run, tag, points)) for run in names for tag in _TAGS
+        ]
+        for _ in range(points):
+            self.advance()
+
+    def advance(self) -> None:
+        """Log one more step of each made-up curve."""
+        for curve, points in self._training:
+            curve.append(next(points))
 
     async def __aenter__(self) -> Self:
         app = web.Application(middlewares=[self._count_and_delay])
@@ -74,12 +88,10 @@ class DemoSource:
         )
 
 
-def _curve(run: str, tag: str, points: int) -> _Curve:
+def _training(run: str, tag: str, steps_to_converge: int) -> Iterator[_Point]:
     chance = random.Random(f"{run} {tag}")
     rate = chance.uniform(2, 6)
-    curve = []
-    for step in range(points):
-        error = math.exp(-rate * step / points) * chance.uniform(0.85, 1)
+    for step in count():
+        error = math.exp(-rate * step / steps_to_converge) * chance.uniform(0.85, 1)
         value = 1 - error if tag.endswith("accuracy") else 2.5 * error
-        curve.append((_FIRST_WALL_TIME + step, step, value))
-    return curve
+        yield _FIRST_WALL_TIME + step, step, value
