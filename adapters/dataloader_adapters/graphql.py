@@ -21,7 +21,7 @@ Event = TypeVar("Event")
 
 
 def mutation_middleware(
-    resolve: Callable[..., Any], root: Any, info: GraphQLResolveInfo, /, **arguments: Any
+    resolve: Callable[..., Any], root: Any, info: "GraphQLResolveInfo[Any]", /, **arguments: Any
 ) -> Any:
     """Clear the current scopes before each root mutation field, and before its selection."""
     if info.path.prev is not None or info.operation.operation is not OperationType.MUTATION:

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
 from functools import partial, update_wrapper, wraps
 from threading import Lock
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 from dataloader_adapters.scope import Loaders
 from dataloader_adapters.scope._loaders import (
@@ -52,7 +52,9 @@ class _Operation(SchemaExtension):
 
     make_scope: Callable[[Any], object]
     _streamed = False
-    _deferred = False
+    _handed_over = False
+    # Weak, so that a reader who drops the payloads unread still ends the scope.
+    _deferred: "ref[AsyncGenerator[Any, None]] | None" = None
 
     async def on_operation(self) -> AsyncIterator[None]:
         _adapt(self.execution_context.schema)
@@ -63,7 +65,18 @@ class _Operation(SchemaExtension):
             # `Schema.execute` ends this hook before deferred fields resolve; `stream` does not.
             if self._deferred and not self._streamed:
                 self._later.push_async_exit(stack.pop_all())
+                self._handed_over = True
                 step_out(self._scope)
+
+    def get_results(self) -> Any:
+        # Strawberry asks after the handover only if another extension failed: no reader will come.
+        return self._discard_deferred() if self._handed_over else {}
+
+    async def _discard_deferred(self) -> dict[str, Any]:
+        payloads = self._deferred() if self._deferred else None
+        if payloads is not None:
+            await payloads.aclose()
+        return {}
 
     def on_stream_result(self, result: object) -> Iterator[None]:
         """The reader of a stream runs outside the scope, and may resume it from any task."""
@@ -76,8 +89,8 @@ class _Operation(SchemaExtension):
 
     async def extend_over(self, payloads: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
         """The payloads of `@defer` and `@stream`, resolved in the scope, which ends with them."""
-        self._deferred = True
         extended = self._in_scope(payloads)
+        self._deferred = ref(extended)
         # Only a generator that has started cleans up when it is closed or dropped.
         await anext(extended)
         return extended
