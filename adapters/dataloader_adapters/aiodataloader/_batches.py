@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 import reprlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import dataloader
-from dataloader_adapters.aiodataloader._entries import UNCACHED, Engine, Entry, raisable
+from dataloader_adapters.aiodataloader._entries import UNCACHED, Engine, Entry, Origin, raisable
 
 if TYPE_CHECKING:
     from dataloader_adapters.aiodataloader._loader import DataLoader
+
+_Emit: TypeAlias = dataloader.Emit[Entry, Any]
 
 
 def new_engine() -> Engine:
@@ -29,60 +31,58 @@ def new_engine() -> Engine:
     )
 
 
-async def _request_data(entries: list[Entry], emit: dataloader.Emit[Entry, Any]) -> None:
+async def _request_data(entries: list[Entry], emit: _Emit) -> None:
+    unsettled = [entry for entry in entries if entry.origin is not None]
+    if len(unsettled) < len(entries):
+        _repeat_settled(entries, emit)
     calls = [
         # A task of its own gives the call the caller's context, where the engine's has none.
-        asyncio.Task(_call(loader, batch, emit), context=context.copy())
-        for loader, batch, context in _split(entries, emit)
+        asyncio.Task(_call(loader, engine, batch, emit), context=context.copy())
+        for (loader, engine, context), batch in _split(unsettled)
     ]
     for call in calls:
         await call
 
 
-def _split(
-    entries: list[Entry], emit: dataloader.Emit[Entry, Any]
-) -> Iterable[tuple[DataLoader[Any, Any], list[Entry], Context]]:
-    """Cut here, not in the engine, as subclasses change `batch` and its bound at any time."""
-    unsettled = []
+def _repeat_settled(entries: list[Entry], emit: _Emit) -> None:
+    """Answer those that a call settled after the engine had given up on it."""
     for entry in entries:
-        if entry.origin is not None:
-            unsettled.append((entry.origin, entry))
-        elif (error := entry.exception()) is None:  # by an earlier call, which was cut off
-            emit(entry, entry.result())
-        else:
-            emit.error(entry, error)
-    if not unsettled:
+        if entry.origin is None:
+            if (error := entry.exception()) is None:
+                emit(entry, entry.result())
+            else:
+                emit.error(entry, error)
+
+
+def _split(entries: list[Entry]) -> list[tuple[Origin, list[Entry]]]:
+    """Cut here, not in the engine, as subclasses change `batch` and its bound at any time."""
+    origin = entries[0].origin if entries else None
+    if origin is None:
         return []
-    loader, _, context = unsettled[0][0]
+    loader = origin[0]
     if not loader.batch:
-        return [(loader, [entry], origin[2]) for origin, entry in unsettled]
-    entries = [entry for _, entry in unsettled]
+        return [(entry.origin or origin, [entry]) for entry in entries]
     size = max(loader.max_batch_size or len(entries), 1)
-    if size >= len(entries):
-        return [(loader, entries, context)]
-    return [(loader, entries[at : at + size], context) for at in range(0, len(entries), size)]
+    return [(origin, entries[start : start + size]) for start in range(0, len(entries), size)]
 
 
 async def _call(
-    loader: DataLoader[Any, Any], batch: list[Entry], emit: dataloader.Emit[Entry, Any]
+    loader: DataLoader[Any, Any], engine: Engine, batch: list[Entry], emit: _Emit
 ) -> None:
     try:
         keys = [entry.key for entry in batch]
         values = _one_for_each(await loader.batch_load_fn(keys), len(batch))
-    except Exception as error:
-        return _fail(loader, batch, emit, raisable(error))
     except (GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        # Passed on as it is, a `CancelledError` would look like each caller's own.
-        failure = dataloader.DataLoaderError(f"batch_load_fn ended with {type(error).__name__}")
-        failure.__cause__ = error
-        return _fail(loader, batch, emit, failure)
+        failure = raisable(error)
+        for entry in batch:
+            _reject(engine, entry, emit, failure)
+        _evict(loader._cache, batch)
+        return
     for entry, value in zip(batch, values, strict=True):
         if isinstance(value, Exception):
-            error_for_key = raisable(value)
-            entry.settle(error_for_key)
-            emit.error(entry, error_for_key)
+            _reject(engine, entry, emit, raisable(value))
         else:
             if not entry.done():  # `settle`, written out: this runs for every key
                 entry.origin = None
@@ -105,16 +105,13 @@ def _one_for_each(returned: object, count: int) -> list[Any]:
     return values
 
 
-def _fail(
-    loader: DataLoader[Any, Any],
-    batch: list[Entry],
-    emit: dataloader.Emit[Entry, Any],
-    error: Exception,
-) -> None:
-    for entry in batch:
-        entry.settle(error)
-        emit.error(entry, error)
-    cache = loader._cache
+def _reject(engine: Engine, entry: Entry, emit: _Emit, error: Exception) -> None:
+    entry.settle(error)
+    emit.error(entry, error)
+    engine.clear(entry)  # its list of failed items would keep the traceback alive
+
+
+def _evict(cache: MutableMapping[Any, Any], batch: list[Entry]) -> None:
     for entry in batch:
         # The key may have been cleared since, and primed or loaded afresh.
         if entry.cache_key is not UNCACHED and cache.get(entry.cache_key) is entry:

@@ -8,6 +8,7 @@ each gets a future of its own from the engine, which is why cancelling one harms
 from __future__ import annotations
 
 import asyncio
+from collections.abc import MutableMapping
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
@@ -44,6 +45,9 @@ class Entry(asyncio.Future[Any]):
     # `None` once it has a value or an error, so that the cache keeps no request's context alive.
     origin: Origin | None
 
+    def is_asked_of(self, engine: Engine) -> bool:
+        return self.origin is not None and self.origin[1] is engine
+
     def settle(self, outcome: object) -> None:
         if self.done():
             return
@@ -55,11 +59,29 @@ class Entry(asyncio.Future[Any]):
             self.set_result(outcome)
 
 
-def raisable(error: Exception) -> Exception:
-    """Futures refuse a `StopIteration`."""
-    if not isinstance(error, StopIteration):
+def new_entry(
+    key: Any,
+    cache_key: Any,
+    cache: MutableMapping[Any, Any] | None,
+    origin: Origin,
+    loop: asyncio.AbstractEventLoop,
+) -> Entry:
+    entry = Entry(loop=loop)
+    entry.key, entry.origin = key, origin
+    if cache is None:
+        entry.cache_key = UNCACHED
+    else:
+        entry.cache_key = cache_key
+        cache[cache_key] = entry
+    return entry
+
+
+def raisable(error: BaseException) -> Exception:
+    """Futures refuse a `StopIteration`, and a `CancelledError` would pass for the caller's own."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
-    replacement = RuntimeError("batch_load_fn gave a StopIteration for this key")
+    kind = RuntimeError if isinstance(error, StopIteration) else dataloader.DataLoaderError
+    replacement = kind(f"batch_load_fn gave {type(error).__name__} in place of this key's value")
     replacement.__cause__ = error
     return replacement
 
@@ -74,6 +96,17 @@ def is_abandoned(held: asyncio.Future[Any]) -> bool:
     if not isinstance(held, Entry) or held.origin is None:
         return False
     return held.origin[1].state(held) is not dataloader.State.LOADING
+
+
+def adopt(held: asyncio.Future[Any], origin: Origin, loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether a cached future can answer. An entry that all its callers left is taken over."""
+    if held.done():
+        return not held.cancelled()
+    if held.get_loop() is not loop:
+        return False
+    if isinstance(held, Entry) and held.origin is not origin and is_abandoned(held):
+        held.origin = origin
+    return True
 
 
 def private_future(

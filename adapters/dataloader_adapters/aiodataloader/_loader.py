@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from dataloader_adapters.aiodataloader._batches import new_engine
 from dataloader_adapters.aiodataloader._entries import (
     NO_LOOP,
-    UNCACHED,
     Engine,
     Entry,
-    Origin,
     Results,
+    adopt,
     is_abandoned,
+    new_entry,
     private_future,
 )
 
@@ -105,7 +105,8 @@ class DataLoader(Generic[Key, Value]):
             raise _none_key()
         identify = self.get_cache_key
         cache_key = key if identify is _same else identify(key)
-        held = self._cache.get(cache_key) if self.cache else None
+        cache = self._cache if self.cache else None
+        held = None if cache is None else cache.get(cache_key)
         if type(held) is Entry and held.origin is None and held.get_loop().is_running():
             return held
         loop = self.__engine_loop
@@ -113,9 +114,9 @@ class DataLoader(Generic[Key, Value]):
         if not running:
             loop = self.__bind()
         origin = self, self.__engine, copy_context()
-        if held is not None and self.__adopt(held, origin, loop):
+        if held is not None and adopt(held, origin, loop):
             return private_future(held, loop)
-        entry = self.__new_entry(key, cache_key, origin, loop)
+        entry = new_entry(key, cache_key, cache, origin, loop)
         return self.__engine.load(entry) if running else private_future(entry, loop)
 
     def load_many(self, keys: Iterable[Key]) -> asyncio.Future[list[Value]]:
@@ -127,7 +128,7 @@ class DataLoader(Generic[Key, Value]):
         loop = self.__engine_loop if self.__engine_loop.is_running() else self.__bind()
         engine = self.__engine
         origin = self, engine, copy_context()
-        identify, cached = self.get_cache_key, self._cache.get if self.cache else None
+        identify, cache = self.get_cache_key, self._cache if self.cache else None
         futures: list[asyncio.Future[Any]] = []
         waiting: list[Entry] = []
         # Whether one request to the engine can stand for all the futures that are unfinished.
@@ -137,13 +138,13 @@ class DataLoader(Generic[Key, Value]):
                 if key is None:
                     raise _none_key()
                 cache_key = key if identify is _same else identify(key)
-                held = None if cached is None else cached(cache_key)
+                held = None if cache is None else cache.get(cache_key)
                 if type(held) is Entry and held.origin is None:
                     plain = plain and held.exception() is None
-                elif held is None or not self.__adopt(held, origin, loop):
-                    held = self.__new_entry(key, cache_key, origin, loop)
+                elif held is None or not adopt(held, origin, loop):
+                    held = new_entry(key, cache_key, cache, origin, loop)
                     waiting.append(held)
-                elif type(held) is Entry and held.origin and held.origin[1] is engine:
+                elif type(held) is Entry and not held.done() and held.is_asked_of(engine):
                     waiting.append(held)
                 else:
                     plain = False
@@ -185,29 +186,6 @@ class DataLoader(Generic[Key, Value]):
         if loop is not self.__engine_loop:
             self.__engine, self.__engine_loop = new_engine(), loop
         return loop
-
-    def __new_entry(
-        self, key: Key, cache_key: Any, origin: Origin, loop: asyncio.AbstractEventLoop
-    ) -> Entry:
-        entry = Entry(loop=loop)
-        entry.key, entry.origin = key, origin
-        if self.cache:
-            entry.cache_key = cache_key
-            self._cache[cache_key] = entry
-        else:
-            entry.cache_key = UNCACHED
-        return entry
-
-    @staticmethod
-    def __adopt(held: asyncio.Future[Any], origin: Origin, loop: asyncio.AbstractEventLoop) -> bool:
-        """Whether a cached future can answer. One that all its callers left is taken over."""
-        if held.done():
-            return not held.cancelled()
-        if held.get_loop() is not loop:
-            return False
-        if isinstance(held, Entry) and held.origin is not origin and is_abandoned(held):
-            held.origin = origin
-        return True
 
 
 _OWN_LOAD = DataLoader.load
