@@ -4,6 +4,7 @@ import asyncio
 import json
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
+from io import BytesIO
 from typing import Any, Final
 
 import aiohttp
@@ -98,7 +99,7 @@ class Connection:
             method,
             url,
             params=query,
-            data=body,
+            data=body and BytesIO(body),  # aiohttp warns of a large body that is plain bytes
             headers=self._headers,
             # aiohttp would turn a POST into a GET, and take custom headers to any host.
             allow_redirects=False,
