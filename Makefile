@@ -15,6 +15,9 @@ test: $(DEV)/.installed
 bench: $(DEV)/.installed
 	$(DEV)/bin/python -m benchmarks.engine
 	$(DEV)/bin/python -m benchmarks.tensorboard_batching
+	$(DEV)/bin/python -m benchmarks.graphql_query
+	$(DEV)/bin/python -m benchmarks.drop_in
+	$(DEV)/bin/python -m benchmarks.remote_loader
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check
