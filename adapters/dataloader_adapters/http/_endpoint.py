@@ -10,6 +10,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any, Final, Protocol
 
+import msgpack
+
 from dataloader import DataLoader
 from dataloader.codec import Codec
 
@@ -134,7 +136,7 @@ class Endpoint:
             raise ConnectionResetError("the client left") from None
 
     async def _answer(self, exchange: Exchange, keys: list[Any], kind: str) -> None:
-        encode = as_msgpack if kind == _wire.MSGPACK else as_json_line
+        encode = partial(as_msgpack, msgpack.Packer()) if kind == _wire.MSGPACK else as_json_line
         answers = Answers(self.loader)
         try:
             await answers.start(keys, self.parse_item, partial(self.authorize, exchange.request))

@@ -17,10 +17,10 @@ Record: TypeAlias = dict[str, Any]
 """An `index`, and one of `value`, `missing` and `error`."""
 
 
-def as_msgpack(record: Record, codec: Codec | None) -> bytes:
+def as_msgpack(packer: msgpack.Packer, record: Record, codec: Codec | None) -> bytes:
     if "value" in record:
-        record = record | {"value": _encoded(record["value"], codec)}
-    packed: bytes = msgpack.packb(record)
+        record = {"index": record["index"], "value": _encoded(record["value"], codec)}
+    packed: bytes = packer.pack(record)
     return packed
 
 

@@ -14,6 +14,7 @@ from dataloader.codec import decode_key, encode_key
 
 from ._wire import JSON_ITEM, MSGPACK, PACKED_ITEM
 
+_MEMBERS_AN_ITEM: Final = 64
 _JSON_EXAMPLE: Final = 'a JSON array of items, such as [1, "ada"]'
 _NOT_A_KEY: Final = (
     "is not a valid key: it is broken, holds an object or NaN, is nested too deep, "
@@ -27,8 +28,31 @@ class Refusal(Exception):
         self.status = status
 
 
+class _Budget:
+    """Bounds a request's tuple and set members: a byte can be one, and takes microseconds."""
+
+    def __init__(self, max_items: int) -> None:
+        self._most = self._left = _MEMBERS_AN_ITEM * max(max_items, 64)
+
+    def spend(self, members: list[Any]) -> list[Any]:
+        self._left -= len(members)
+        if self._left < 0:
+            raise Refusal(413, f"the items have too many parts: the most is {self._most} in all")
+        return members
+
+
 def items_of_msgpack(body: bytes, max_items: int) -> list[Any]:
-    return [_unpack_key(data, index) for index, data in enumerate(_split(body, max_items))]
+    elements = _split(body, max_items)
+    try:
+        outline = msgpack.unpackb(
+            body, list_hook=_Budget(max_items).spend, max_map_len=0, unicode_errors="surrogatepass"
+        )
+    except ValueError:
+        raise Refusal(400, f"an item {_NOT_A_KEY}") from None
+    return [
+        key if type(key) in (int, str) else _unpack_key(elements[index], index)
+        for index, key in enumerate(outline)
+    ]
 
 
 def items_of_json(body: bytes, max_items: int) -> list[Any]:
@@ -49,7 +73,9 @@ def items_of_json(body: bytes, max_items: int) -> list[Any]:
     if not isinstance(items, list):
         raise Refusal(400, f"the body must be {_JSON_EXAMPLE}")
     _check_count(len(items), max_items)
-    return [_key_of_json(item, index) for index, item in enumerate(items)]
+    budget = _Budget(max_items)
+    budget.spend(items)
+    return [_key_of_json(item, index, budget) for index, item in enumerate(items)]
 
 
 def item_of_query(query: bytes) -> tuple[Any, bool]:
@@ -82,7 +108,7 @@ def _typed_item(text: str) -> Any:
         if text.lstrip().startswith(("[", "{", '"')):
             raise Refusal(400, 'the item is broken JSON: write a tuple as [1,"ada"]') from None
         return text
-    return _key_of_json(item, 0)
+    return _key_of_json(item, 0, _Budget(1))
 
 
 def _parse_json(text: str | bytes) -> Any:
@@ -96,15 +122,17 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
 
 
-def _key_of_json(item: Any, index: int) -> Any:
+def _key_of_json(item: Any, index: int, budget: _Budget) -> Any:
     try:
-        return _canonical(_with_tuples(item))
+        return _canonical(_with_tuples(item, budget))
     except (TypeError, ValueError, RecursionError):
         raise Refusal(400, f"item {index} {_NOT_A_KEY}") from None
 
 
-def _with_tuples(item: Any) -> Any:
-    return tuple([_with_tuples(each) for each in item]) if type(item) is list else item
+def _with_tuples(item: Any, budget: _Budget) -> Any:
+    if type(item) is not list:
+        return item
+    return tuple([_with_tuples(each, budget) for each in budget.spend(item)])
 
 
 def _split(body: bytes, max_items: int) -> list[bytes]:
@@ -130,8 +158,7 @@ def _split(body: bytes, max_items: int) -> list[bytes]:
 
 def _unpack_key(data: bytes, index: int) -> Any:
     try:
-        key = decode_key(data)
-        return key if type(key) in (int, str) else _canonical(key)
+        return _canonical(decode_key(data))
     except ValueError:
         raise Refusal(400, f"item {index} {_NOT_A_KEY}") from None
 

@@ -82,6 +82,8 @@ async def test_refusals_name_the_cause(serve):
         for body, headers, status, cause in [
             (b"[1,2,3]", {}, 413, "too many items"),
             (b"\xdd\xff\xff\xff\xff", packed, 413, "too many items"),
+            (b"[[" + b"0," * 4_096 + b"0]]", {}, 413, "too many parts"),
+            (b"\x91\xdc\x10\x00" + b"\x90" * 4_096, packed, 413, "too many parts"),
             (b" " * 10_001, {}, 413, "10000 bytes"),
             (chunks(*[b" " * 1_000] * 11), {}, 413, "10000 bytes"),
             (gzip.compress(b" " * 5_000_000), zipped, 415, "compressed"),
