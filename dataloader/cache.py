@@ -151,6 +151,8 @@ class Cache:
         values = self.values
         if key in values or self._failures:
             self.forget(key)
+        if not self.capacity:
+            return
         if ttl is not None:
             self.deadlines[key] = self.now() + ttl
         if missing:

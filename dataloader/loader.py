@@ -232,7 +232,10 @@ class DataLoader(Generic[Item, Value]):
 
     def _key_of(self, item: Item) -> Key:
         key = item if self._identify is None else keyed(self._identify, item)
-        require_hashable((key,))
+        try:
+            hash(key)
+        except TypeError:
+            require_hashable([key])
         return key
 
     def _keys_of(self, items: Iterable[Item]) -> list[Key]:

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import tracemalloc
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -103,6 +104,7 @@ SAME_KEYS = [
     [1.5, Decimal("1.50")],
     [Decimal("1.1"), Decimal("1.10")],
     [1.1],
+    [100, Decimal("1e2"), Decimal("100.0")],
     [2**70, float(2**70), Decimal(2**70)],
     [float("inf"), Decimal("inf")],
     ["1"],
@@ -146,6 +148,18 @@ def test_what_cannot_be_a_key_is_refused(key, error):
 def test_a_deep_key_is_refused(depth):
     with pytest.raises(ValueError, match="nested"):
         decode_key(b"\x91" * depth + b"\x01")
+
+
+@pytest.mark.parametrize("decoder", [decode, decode_key])
+def test_a_length_that_lies_reserves_no_memory(decoder):
+    data = (b"\xdd" + (100_000).to_bytes(4)) * 500 + bytes(100_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="not a"):
+            decoder(data)
+        assert tracemalloc.get_traced_memory()[1] < 10 * len(data)
+    finally:
+        tracemalloc.stop()
 
 
 @seeded

@@ -11,7 +11,14 @@ from uuid import UUID
 
 import msgpack
 
-from dataloader.codec.values import MARKERS, Marker, pack, pack_scalar, unpack_extension
+from dataloader.codec.values import (
+    MARKERS,
+    Marker,
+    check_lengths,
+    pack,
+    pack_scalar,
+    unpack_extension,
+)
 
 # Keys arrive from the network, so the work that one can ask for is bounded.
 MAX_DEPTH: Final = 32
@@ -25,12 +32,13 @@ _BASES: Final = (int, str, bytes, tuple, float, Decimal, UUID, datetime, date, f
 
 def encode_key(key: object) -> bytes:
     """Raises `TypeError` for a type with no rule, and `ValueError` for NaN or past a limit."""
-    return pack(_canonical(key, MAX_DEPTH))
+    return pack(key if type(key) is str else _canonical(key, MAX_DEPTH))
 
 
 def decode_key(data: bytes) -> Any:
     """A key equal to the one encoded. Raises `ValueError` for bytes that are not a key."""
     try:
+        check_lengths(data)
         key = msgpack.unpackb(
             data,
             ext_hook=unpack_extension,
@@ -38,11 +46,15 @@ def decode_key(data: bytes) -> Any:
             max_map_len=0,
             unicode_errors="surrogatepass",
         )
-        _canonical(key, MAX_DEPTH)
     except msgpack.StackError:
         raise ValueError(f"not a key: it is nested over {MAX_DEPTH} deep") from None
     except Exception as error:
-        raise ValueError(f"not a key: {error or type(error).__name__}") from error
+        # Not its text, which may quote a path on this machine.
+        raise ValueError(f"not a key ({type(error).__name__})") from error
+    try:
+        _canonical(key, MAX_DEPTH)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"not a key: {error}") from None
     return key
 
 
@@ -94,10 +106,13 @@ def _canonical_number(number: int | float | Decimal) -> Any:
         if isinstance(exponent, int) and number:
             if len(digits) + abs(exponent) > 2 * MAX_DIGITS:
                 raise ValueError(f"a number in a key may have at most {MAX_DIGITS} digits")
-            if number != int(number) and number != Decimal.from_float(float(number)):
-                kept = len(bytes(digits).rstrip(b"\0"))
-                return pack_scalar(Decimal((sign, digits[:kept], exponent + len(digits) - kept)))
-        number = int(number) if number.is_finite() and number == int(number) else float(number)
+            kept = len(bytes(digits).rstrip(b"\0"))
+            exponent += len(digits) - kept
+            if exponent >= 0:
+                return _canonical_number(int(Decimal((sign, digits[:kept], 0))) * 10**exponent)
+            if number != Decimal.from_float(float(number)):
+                return pack_scalar(Decimal((sign, digits[:kept], exponent)))
+        number = float(number)
     if isinstance(number, float):
         if math.isnan(number):
             raise ValueError("NaN equals nothing, so it cannot be a key")

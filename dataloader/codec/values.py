@@ -4,6 +4,7 @@ A tuple or a set is an array whose first element is an empty extension, not an e
 holds msgpack of its own: unpacking those would recurse in C, as deep as the input asks.
 """
 
+import threading
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
@@ -20,7 +21,8 @@ MARKERS: Final = {
     kind: msgpack.ExtType(code, b"")
     for kind, code in ((tuple, TUPLE), (set, SET), (frozenset, FROZENSET))
 }
-_NATIVE: Final = frozenset({type(None), bool, float, str, bytes})
+_NATIVE: Final = frozenset({type(None), bool, int, float, str, bytes})
+_SMALL: Final = 4_096
 
 
 class Codec(Protocol):
@@ -39,6 +41,8 @@ def encode(value: object) -> bytes:
 def decode(data: bytes) -> Any:
     """Raises `ValueError` for bytes that it cannot read."""
     try:
+        if len(data) > _SMALL:
+            check_lengths(data)
         return msgpack.unpackb(
             data,
             ext_hook=unpack_extension,
@@ -51,13 +55,22 @@ def decode(data: bytes) -> Any:
 
 
 def pack(packable: object) -> bytes:
-    data: bytes = msgpack.packb(packable, unicode_errors="surrogatepass")
+    data: bytes = _packers.packer.pack(packable)
+    if len(data) > _SMALL:
+        _packers.renew()  # it would keep its grown buffer
     return data
+
+
+def check_lengths(data: bytes) -> None:
+    """Walk the data without building it, as an array's claimed length is allocated at once."""
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data))
+    unpacker.feed(data)
+    unpacker.skip()
 
 
 def _packable(value: Any, depth: int) -> Any:
     kind = type(value)
-    if kind in _NATIVE or (kind is int and -(2**63) <= value < 2**64):
+    if kind in _NATIVE:
         return value
     if kind in _SCALARS:
         return pack_scalar(value)
@@ -65,8 +78,13 @@ def _packable(value: Any, depth: int) -> Any:
         raise ValueError(f"the value contains itself, or is nested over {MAX_DEPTH} deep")
     depth -= 1
     if kind is dict:
+        # A flat row needs no call for each field.
+        if _NATIVE.issuperset(map(type, value.values())) and _NATIVE.issuperset(map(type, value)):
+            return value
         return {_packable(key, depth): _packable(each, depth) for key, each in value.items()}
     if kind is list:
+        if _NATIVE.issuperset(map(type, value)):
+            return value
         return [_packable(each, depth) for each in value]
     if kind in MARKERS:  # a tuple, so that it can be a dict's key; it is packed as an array
         return (MARKERS[kind], *[_packable(each, depth) for each in value])
@@ -113,6 +131,20 @@ _PARSERS: Final[dict[int, Callable[[bytes], Any]]] = {
 def pack_scalar(value: Any) -> msgpack.ExtType:
     code, to_bytes = _SCALARS[type(value)]
     return msgpack.ExtType(code, to_bytes(value))
+
+
+class _Packers(threading.local):
+    """Building a packer takes longer than packing a row."""
+
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        # `default` gets the integers that are too large for msgpack.
+        self.packer = msgpack.Packer(default=pack_scalar, unicode_errors="surrogatepass")
+
+
+_packers: Final = _Packers()
 
 
 def unpack_extension(code: int, data: bytes) -> Any:

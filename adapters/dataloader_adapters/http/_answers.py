@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
@@ -28,19 +29,29 @@ class Answers:
     async def start(
         self, keys: list[Any], parse_item: Callable[[Any], Any] | None, allows: Callable[[Any], Any]
     ) -> None:
+        first: dict[Any, Any] = {}
+        keys = [first.setdefault(key, key) for key in keys]  # repeats become one object
         items = dict(enumerate(keys)) if parse_item is None else self._parsed(keys, parse_item)
         # Every verdict comes before any load, so that the items stay one batch.
+        allowed = {}
         for index, verdict in (await _verdicts(items, allows)).items():
             if isinstance(verdict, BaseException):
                 self._fail(index, "authorize raised", verdict)
             elif verdict:
-                self._load(index, items[index])
+                allowed[index] = items[index]
             else:
                 self._ready.append({"index": index, "missing": True})
+        if len(allowed) > 1:
+            self._waiting.add(task := asyncio.create_task(self._stream(allowed)))
+            task.add_done_callback(self._stop_waiting)
+            await asyncio.sleep(0)  # its first step: cached items then leave with the denied
+        else:
+            for index, item in allowed.items():
+                self._load(index, item)
 
     async def settled(self) -> list[Record]:
         """The records since the last call, waiting for one if need be. Empty at the end."""
-        if not self._ready and self._waiting:
+        while not self._ready and self._waiting:
             self._arrival.clear()
             await self._arrival.wait()
         records, self._ready = self._ready, []
@@ -67,8 +78,30 @@ class Answers:
                 self._fail(index, "parse_item raised", error)
         return items
 
+    async def _stream(self, items: dict[int, Any]) -> None:
+        """Load them as one request, which costs half of what a future for each does."""
+        places: dict[int, list[int]] = {}
+        for index, item in items.items():
+            places.setdefault(id(item), []).append(index)
+        with suppress(Exception):  # it queued nothing, and the cause comes again below
+            stream = self._loader.stream(items.values(), return_exceptions=True)
+            async with aclosing(stream):
+                async for item, outcome in stream:
+                    failed = (
+                        isinstance(outcome, Exception) and self._loader.peek(item) is not outcome
+                    )
+                    for index in places.pop(id(item)):
+                        self._record(index, item, outcome, outcome if failed else None)
+        # Repeats of an item, or all of them if one was refused, as that one must fail alone.
+        for indexes in places.values():
+            for index in indexes:
+                self._load(index, items[index])
+
+    def _stop_waiting(self, future: asyncio.Future[Any]) -> None:
+        self._waiting.discard(future)
+        self._arrival.set()
+
     def _load(self, index: int, item: Any) -> None:
-        # Not `stream`: an item that `key=`, `group_by` or `max_pending` refuses must fail alone.
         try:
             future = self._loader.load(item)
         except Exception as error:
@@ -81,16 +114,19 @@ class Answers:
             future.add_done_callback(partial(self._settle, index, item))
 
     def _settle(self, index: int, item: Any, future: asyncio.Future[Any]) -> None:
-        self._waiting.discard(future)
-        self._arrival.set()
+        self._stop_waiting(future)
         if future.cancelled():
             self._ready.append({"index": index, "error": Failure.FAILED})
             return
         error = future.exception()
+        self._record(index, item, future.result() if error is None else None, error)
+
+    def _record(self, index: int, item: Any, value: Any, error: BaseException | None) -> None:
+        self._arrival.set()
         if self._is_missing(item, error):
             self._ready.append({"index": index, "missing": True})
         elif error is None:
-            self._ready.append({"index": index, "value": future.result()})
+            self._ready.append({"index": index, "value": value})
         else:
             self._fail(index, "a load failed", error)
 
