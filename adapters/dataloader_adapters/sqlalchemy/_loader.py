@@ -33,13 +33,13 @@ class SessionLoader(DataLoader[Any, Any]):
     def load(self, item: Any) -> asyncio.Future[Any]:
         if self._sharing.held_by_caller:
             return self._stand_in([item]).load(item)
-        return self._noted(super().load(item))
+        return self._sharing.waits.note(super().load(item))
 
     def load_or_value(self, item: Any) -> Any:
         if self._sharing.held_by_caller:
             return self._stand_in([item]).load_or_value(item)
         result = super().load_or_value(item)
-        return self._noted(result) if isinstance(result, asyncio.Future) else result
+        return self._sharing.waits.note(result) if isinstance(result, asyncio.Future) else result
 
     def load_many(
         self, items: Iterable[Any], *, return_exceptions: bool = False
@@ -47,7 +47,9 @@ class SessionLoader(DataLoader[Any, Any]):
         if self._sharing.held_by_caller:
             items = _repeatable(items)
             return self._stand_in(items).load_many(items, return_exceptions=return_exceptions)
-        return self._noted(super().load_many(items, return_exceptions=return_exceptions))
+        return self._sharing.waits.note(
+            super().load_many(items, return_exceptions=return_exceptions)
+        )
 
     def stream(
         self, items: Iterable[Any], *, return_exceptions: bool = False
@@ -83,11 +85,6 @@ class SessionLoader(DataLoader[Any, Any]):
         except asyncio.CancelledError:
             await uninterrupted(super().aclose())
             raise
-
-    def _noted(self, load: asyncio.Future[Any]) -> asyncio.Future[Any]:
-        if not load.done():
-            self._sharing.askers[load] = asyncio.current_task()
-        return load
 
     def _stand_in(self, items: Iterable[Any]) -> DataLoader[Any, Any]:
         """A loader that answers these items without the session.

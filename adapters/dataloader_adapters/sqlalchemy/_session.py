@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 import anyio
 from sqlalchemy import event
@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, SessionTransaction
 
 from dataloader import DataLoader, Limiter
+from dataloader_adapters.sqlalchemy._waits import Waits
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,7 @@ class Sharing:
         # A batch goes on filling while it waits for a slot, but not while it waits for the lock.
         self.limiter = Limiter(1)
         self.loaders: WeakSet[DataLoader[Any, Any]] = WeakSet()
-        self.askers: WeakKeyDictionary[asyncio.Future[Any], object] = WeakKeyDictionary()
+        self.waits = Waits()
         self.block: object = None
         self.holder: object = None
         event.listen(session.sync_session, "after_transaction_end", self._transaction_ended)
@@ -72,15 +73,14 @@ async def exclusive(session: AsyncSession) -> AsyncIterator[None]:
         yield
         return
     # The block may await a load that this task began before it, so those go first.
-    begun = [load for load, asker in sharing.askers.items() if asker is task and not load.done()]
-    if begun:
-        await asyncio.wait(begun)
+    await sharing.waits.finish_own_loads()
     async with sharing.lock:
         sharing.block, sharing.holder = object(), task
         outer = _blocks.get()
         _blocks.set((*outer, sharing.block))
         try:
-            yield
+            with sharing.waits.breaking_deadlocks():
+                yield
         finally:
             sharing.block = sharing.holder = None
             _blocks.set(outer)

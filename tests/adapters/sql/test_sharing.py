@@ -85,6 +85,22 @@ async def test_a_load_begun_before_the_block_can_be_awaited_in_it(session):
         assert (await begun).id == 1
 
 
+@pytest.mark.parametrize("wrap", [lambda task: task, asyncio.gather], ids=["task", "gather"])
+@pytest.mark.parametrize(("method", "argument"), [("load", 1), ("load_many", [1, 2])])
+async def test_awaiting_an_older_tasks_load_raises(session, caplog, wrap, method, argument):
+    authors = by_key(session, Author, Author.id)
+
+    async def ask():
+        return await getattr(authors, method)(argument)
+
+    awaited, bystander = asyncio.create_task(ask()), asyncio.create_task(ask())
+    async with exclusive(session):
+        with pytest.raises(RuntimeError, match="waiting for this load"):
+            await wrap(awaited)
+    assert await bystander == await ask()
+    assert caplog.records == []
+
+
 async def test_another_session_is_not_held(session, sessions):
     async with sessions() as other, exclusive(other):
         assert (await by_key(session, Author, Author.id).load(1)).id == 1
