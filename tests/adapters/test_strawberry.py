@@ -143,6 +143,15 @@ async def test_deferred_fields_share_the_scope(schema, database):
     assert_outside_any_scope()
 
 
+async def test_a_field_deferred_under_a_mutation_reads_later_writes(schema):
+    result = await schema.execute(
+        "mutation { a: inc { value ... @defer { late: value } } b: inc { value } }"
+    )
+    assert result.initial_result.data == {"a": {"value": 1}, "b": {"value": 2}}
+    payloads = [payload async for payload in result.subsequent_results]
+    assert payloads[0].incremental[0].data == {"late": 2}
+
+
 @pytest.mark.parametrize("ending", ["closed", "dropped"])
 async def test_deferred_payloads_that_are_never_read_end_the_scope(schema, database, ending):
     result = await schema.execute(DEFERRED % "late")
