@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dataloader.keys import Key
     from dataloader.requests import Refresh, Request
     from dataloader.runtime import Cancellable
+    from dataloader.stores.write_back import Claim
 
 
 class Batch:
@@ -20,6 +21,7 @@ class Batch:
         "attempt",
         "begun",
         "call",
+        "claims",
         "dispatcher",
         "disturbed",
         "followers",
@@ -28,6 +30,7 @@ class Batch:
         "is_retry",
         "needed_by",
         "probe",
+        "put_off_since",
         "single",
         "timer",
         "waiters",
@@ -49,7 +52,7 @@ class Batch:
         self.probe = False
         # With `cancel_abandoned`: some callers have left, so settling the rest ends the call.
         self.half_abandoned = False
-        # Settling an item takes more than the usual steps: one is void, watched or abandoned.
+        # Settling takes more than the usual steps: an item is void, watched, leased or abandoned.
         self.disturbed = False
         self.call: Call | None = None
         self.timer: Cancellable | None = None
@@ -57,6 +60,10 @@ class Batch:
         self.followers: dict[Refresh, None] | None = None
         # Requests that callbacks made for items of this batch.
         self.needed_by: set[Request] | None = None
+        # With a store: the leases on its items, from the moment that it is looked up there.
+        self.claims: dict[Key, Claim] | None = None
+        # With a store: since when its items have waited for another worker's fetch.
+        self.put_off_since: float | None = None
 
     def join(self, key: Key, waiter: Waiter) -> None:
         present = self.waiters[key]

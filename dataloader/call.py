@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from typing import TYPE_CHECKING, Any
 
 from dataloader import endings
 from dataloader.emit import Emit, Emitter
-from dataloader.errors import ContractError, DataLoaderError, NotFound, show
+from dataloader.errors import ContractError, NotFound, deliverable, show
 from dataloader.keys import Key, item_of
 from dataloader.nesting import current_call
 from dataloader.observers import BatchEvent, Observation, Outcome
@@ -59,6 +60,15 @@ class Call:
     async def run(self) -> None:
         self.task.remove_done_callback(self._never_ran)
         batch, dispatcher = self.batch, self.dispatcher
+        if dispatcher.tier is not None and batch.claims is None:
+            dispatcher.mark_begun(batch)
+            try:
+                await dispatcher.tier.look_up(batch)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                self._end_unsent(error)
+                return
         if not dispatcher.begin(batch):
             self._exit()
             return
@@ -103,12 +113,14 @@ class Call:
         self._exit(cancelled=cancelled)
 
     def _never_ran(self, task: object) -> None:
+        self._end_unsent(CancelledError())
+
+    def _end_unsent(self, error: BaseException) -> None:
         batch = self.batch
         batch.call = None
-        error = DataLoaderError("the callback was cancelled before it emitted this item")
-        endings.fail(batch, list(batch.waiters), error)
+        endings.fail(batch, list(batch.waiters), deliverable(error))
         self.dispatcher.retire(batch)
-        self._exit(cancelled=True)
+        self._exit(cancelled=not isinstance(error, Exception))
 
     def _exit(self, *, cancelled: bool = False) -> None:
         dispatcher = self.dispatcher

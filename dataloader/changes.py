@@ -1,11 +1,15 @@
-"""The ways to change what a loader holds, other than fetching. They need no running loop."""
+"""The ways to change what a loader holds, other than fetching."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from dataloader.cache import ABSENT, Cache
-from dataloader.dispatcher import Dispatcher
 from dataloader.keys import Key
 from dataloader.stats import State
+
+if TYPE_CHECKING:
+    from dataloader.dispatcher import Dispatcher
 
 
 def prime(
@@ -34,6 +38,24 @@ def prime(
     if flights.watchers is not None:
         flights.watchers.landed(key, State.LOADED, value, ttl)
         flights.watchers.overridden(key)
+
+
+async def invalidate(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
+    if keys is None:
+        forget_all(dispatcher.cache, dispatcher)
+    else:
+        forget(dispatcher.cache, dispatcher, keys)
+    if dispatcher.tier is not None:
+        await dispatcher.tier.invalidate(keys)
+
+
+def retract(dispatcher: Dispatcher, key: Key, error: Exception) -> None:
+    """The item was emitted twice, so its first value is suspect too."""
+    dispatcher.cache.forget(key)
+    if dispatcher.flights.watchers is not None:
+        dispatcher.flights.watchers.retracted(key, error)
+    if dispatcher.tier is not None:
+        dispatcher.tier.retract(key)
 
 
 def forget(cache: Cache, dispatcher: Dispatcher | None, keys: list[Key]) -> None:

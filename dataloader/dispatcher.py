@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataloader.batch import Batch
 from dataloader.cache import Cache
@@ -23,6 +23,9 @@ from dataloader.stats import Counters
 from dataloader.ticker import start_ticking
 from dataloader.waiter import NOBODY, Waiter
 
+if TYPE_CHECKING:
+    from dataloader.stores.tier import Tier
+
 
 class Dispatcher:
     __slots__ = (
@@ -40,6 +43,7 @@ class Dispatcher:
         "runtime",
         "slots",
         "ticker",
+        "tier",
     )
 
     def __init__(
@@ -66,6 +70,11 @@ class Dispatcher:
         self.planner = Planner()
         self.ticker: Task | None = None
         self._idle: Signal | None = None
+        self.tier: Tier | None = None
+        if options.store is not None:
+            from dataloader.stores import tier  # only now, as it imports msgpack
+
+            self.tier = tier.Tier(self)
 
     # Items come in. A call that raises has queued nothing.
 
@@ -167,13 +176,13 @@ class Dispatcher:
 
     def submit(self, batch: Batch) -> None:
         batch.stop_timer()
-        if self.multiplexing.on or batch.single:
-            self.slots.submit(batch)
-        elif len(batch.waiters) > 1 and self.multiplexing.claim_probe(self.runtime.now()):
-            batch.probe = True
-            self.slots.submit(batch)
-        else:
-            self.send_singly(batch)
+        if not (self.multiplexing.on or batch.single):
+            if len(batch.waiters) > 1 and self.multiplexing.claim_probe(self.runtime.now()):
+                batch.probe = True
+            elif self.tier is None or batch.claims is not None:  # else it is looked up whole first
+                self.send_singly(batch)
+                return
+        self.slots.submit(batch)
 
     def send_singly(self, batch: Batch) -> None:
         singles: dict[Key, Batch] = {}
@@ -184,6 +193,8 @@ class Dispatcher:
             single = singles[key] = Batch(self, batch.group)
             single.single, single.begun = True, batch.begun
             single.attempt, single.is_retry = batch.attempt, batch.is_retry
+            if batch.claims is not None:
+                single.claims, single.disturbed = {}, True
             single.needed_by = batch.needed_by and set(batch.needed_by)
             self.flights.move(key, batch, single)
         self.retire(batch, singles)
@@ -197,18 +208,22 @@ class Dispatcher:
         self.calls[call] = None
         return call
 
+    def mark_begun(self, batch: Batch) -> None:
+        """Something is about to be read for the batch, so it takes no more items."""
+        if not batch.begun:
+            batch.begun = True
+            self.planner.seal(batch)
+            self.cache.forget_failures(batch.waiters)
+
     def begin(self, batch: Batch) -> bool:
         """A call's first step. False if there is nothing to send after all."""
-        self.planner.seal(batch)
         if len(batch.waiters) == 1:
             batch.probe = False  # it has shrunk, and one item proves nothing
         if not batch.waiters or not (self.multiplexing.on or batch.single or batch.probe):
             batch.call = None
             self.send_singly(batch)
             return False
-        if not batch.begun:
-            batch.begun = True
-            self.cache.forget_failures(batch.waiters)
+        self.mark_begun(batch)
         if self.flights.watchers is not None:
             batch.disturbed = True
         self.counters.batches += 1
@@ -223,6 +238,8 @@ class Dispatcher:
         batch.stop_timer()
         self.slots.withdraw(batch)
         batch.needed_by = None
+        while batch.claims:
+            batch.claims.popitem()[1].give_up()
         if batch.followers:
             followers, batch.followers = batch.followers, None
             for request in followers:
@@ -271,3 +288,5 @@ class Dispatcher:
         if (self.calls or self.ticker) and current_call.get() not in self.calls:
             self._idle = self._idle or Signal(self.runtime)
             await self._idle.wait()
+        if self.tier is not None:
+            await self.tier.aclose()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Final, Protocol, TypeVar
 
-from dataloader import endings
+from dataloader import changes, endings
 from dataloader.checks import check_seconds
 from dataloader.errors import ContractError, deliverable, show
 from dataloader.keys import Key, item_of
@@ -161,7 +161,7 @@ class Emitter:
                     f"the callback of {label} emitted {show(item)} twice: if an item has several "
                     "rows, collect them and emit one list"
                 )
-                self._on_loop(self._batch.dispatcher.flights.retract, key, error)
+                self._on_loop(changes.retract, self._batch.dispatcher, key, error)
                 raise error from None
         raise ContractError(
             f"the callback of {label} emitted {show(item)}, which is not in its batch: "

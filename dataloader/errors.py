@@ -53,6 +53,10 @@ class MultiplexUnsupported(DataLoaderError):
     """Raise this from a callback when the source refuses batches; the items are resent singly."""
 
 
+class StoreError(DataLoaderError):
+    """The shared store failed. A load never raises this: it goes to the source instead."""
+
+
 def deliverable(error: BaseException) -> Exception:
     """The error itself, unless raising it in a caller would pass for the caller's own ending."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration | StopAsyncIteration):

@@ -50,7 +50,10 @@ class Flights:
                 yield key, batch
 
     def resolve(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
-        if self._release(batch, key):
+        current = self._release(batch, key)
+        if batch.claims and key in batch.claims:
+            batch.claims.pop(key).fulfil(key, value, ttl, current=current)
+        if current:
             self._cache.put(key, value, ttl)
             if self.watchers is not None:
                 self.watchers.landed(key, State.LOADED, value, ttl)
@@ -60,7 +63,10 @@ class Flights:
 
     def miss(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
         """Settle an item that the source lacks, with `on_missing`'s value or `NOT_FOUND`."""
-        if self._release(batch, key):
+        current = self._release(batch, key)
+        if batch.claims and key in batch.claims:
+            batch.claims.pop(key).fulfil(key, ABSENT, ttl, current=current)
+        if current:
             if ttl == 0:
                 self._cache.forget(key)
             else:
@@ -86,12 +92,6 @@ class Flights:
         if batch.half_abandoned:
             batch.check_abandoned()
 
-    def retract(self, key: Key, error: Exception) -> None:
-        """The item was emitted twice, so its first value is suspect too."""
-        self._cache.forget(key)
-        if self.watchers is not None:
-            self.watchers.retracted(key, error)
-
     def drop(self, batch: Batch, key: Key) -> Waiter:
         """Take an item out unanswered, leaving no trace in the cache."""
         self._release(batch, key)
@@ -100,6 +100,8 @@ class Flights:
     def move(self, key: Key, source: Batch, target: Batch) -> None:
         """Hand an item to another batch. If its fetch was void, it stays so."""
         target.waiters[key] = source.waiters.pop(key)
+        if source.claims and target.claims is not None and key in source.claims:
+            target.claims[key] = source.claims.pop(key)
         if self.current.get(key) is source:
             self.current[key] = target
         else:

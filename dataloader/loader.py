@@ -180,12 +180,16 @@ class DataLoader(Generic[Item, Value]):
         changes.forget_all(self._cache, self._dispatcher_for_change())
 
     async def invalidate(self, items: Iterable[Item]) -> None:
-        """Say that these items have changed at the source: no later load gets an older value."""
-        changes.forget(self._cache, self._bound(), self._keys_of(items))
+        """Say that these items have changed at the source: no later load gets an older value.
+
+        With a store, it raises `StoreError` if that cannot be told. Then, or if it is cancelled,
+        the items are forgotten in this process all the same, and the store is told later.
+        """
+        await changes.invalidate(self._bound(), self._keys_of(items))
 
     async def invalidate_all(self) -> None:
         """Say that any item may have changed at the source."""
-        changes.forget_all(self._cache, self._bound())
+        await changes.invalidate(self._bound(), None)
 
     async def refresh(self, items: Iterable[Item] | None = None) -> None:
         """Fetch these items again, or all that are cached or watched. Readers are not held up.
@@ -272,6 +276,8 @@ class DataLoader(Generic[Item, Value]):
             )
             if self._dispatcher is not None:
                 self._cache.forget_futures()
+                if dispatcher.tier is not None:  # nobody heard invalidations between the loops
+                    self._cache.forget_all()
                 self._multiplexing.shift_clock(runtime.now() - self._runtime.now())
             self._cache.follow_clock(runtime.now)
             self._dispatcher, self._runtime = dispatcher, runtime

@@ -4,8 +4,8 @@ import difflib
 import math
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from contextvars import Context
-from dataclasses import dataclass
-from typing import Any, Generic, TypedDict, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
 
 from dataloader.callbacks import as_async
 from dataloader.checks import (
@@ -20,6 +20,12 @@ from dataloader.errors import show
 from dataloader.limiter import Limiter
 from dataloader.observers import Observer
 from dataloader.retry import Retry
+from dataloader.stores.protocol import Store
+from dataloader.stores.registry import check_url
+from dataloader.stores.urls import split_name
+
+if TYPE_CHECKING:
+    from dataloader.codec import Codec
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -48,6 +54,11 @@ class LoaderOptions(TypedDict, Generic[Item, Value], total=False):
     stale_if_error: float
     missing_ttl: float | None
     observers: Iterable[Observer]
+    store: str | Store | None
+    codec: "Codec | None"
+    version: str | int | None
+    store_timeout: float
+    lease_timeout: float
 
 
 @dataclass(slots=True, kw_only=True)  # not frozen, which would triple the time to build one
@@ -75,6 +86,11 @@ class Options:
     stale_while_revalidate: float = 0
     stale_if_error: float = 0
     observers: tuple[Observer, ...] = ()
+    store: str | Store | None = field(default=None, repr=False)
+    codec: "Codec | None" = None
+    version: str | int | None = None
+    store_timeout: float = 0.25
+    lease_timeout: float = 5
 
     @property
     def label(self) -> str:
@@ -93,12 +109,32 @@ def _check_concurrency(name: str, value: object) -> None:
 def _check_timeout(name: str, value: object) -> None:
     check_seconds(name, value)
     if value == 0:
-        raise ValueError(f"{name} must be over 0 seconds, or None for no limit")
+        raise ValueError(f"{name} must be over 0 seconds")
 
 
 def _check_observers(name: str, value: object) -> None:
     if not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of functions, not {show(value)}")
+
+
+def _check_lease_timeout(name: str, value: object) -> None:
+    _check_timeout(name, value)
+    check_finite_seconds(name, value)
+
+
+def _check_store(name: str, value: object) -> None:
+    if not isinstance(value, str) and (isinstance(value, type) or not isinstance(value, Store)):
+        raise TypeError(f"{name} must be a URL or a Store object, not a {type(value).__name__}")
+
+
+def _check_codec(name: str, value: object) -> None:
+    if not all(callable(getattr(value, method, None)) for method in ("encode", "decode")):
+        raise TypeError(f"{name} must have encode(value) and decode(data), unlike {show(value)}")
+
+
+def _check_version(name: str, value: object) -> None:
+    if not isinstance(value, (str, int)) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a str or an int, not {show(value)}")
 
 
 _CHECKS: dict[str, Callable[[str, Any], None]] = {
@@ -122,6 +158,11 @@ _CHECKS: dict[str, Callable[[str, Any], None]] = {
     "stale_if_error": check_seconds,
     "missing_ttl": check_seconds,
     "observers": _check_observers,
+    "store": _check_store,
+    "codec": _check_codec,
+    "version": _check_version,
+    "store_timeout": _check_timeout,
+    "lease_timeout": _check_lease_timeout,
 }
 
 
@@ -143,6 +184,8 @@ def _complete(options: Options) -> None:
     if options.ttl is None and (options.stale_while_revalidate or options.stale_if_error):
         name = "stale_while_revalidate" if options.stale_while_revalidate else "stale_if_error"
         raise ValueError(f"{name} needs a ttl: it is how long past that a value is still served")
+    if options.store is not None:
+        _complete_store(options)
     if options.missing_ttl is None:
         options.missing_ttl = options.ttl
     # No timer, deadline or reading of the clock for what never ends.
@@ -160,3 +203,18 @@ def _complete(options: Options) -> None:
             check_plain_function("each of observers", observer)
     else:
         options.observers = ()
+
+
+def _complete_store(options: Options) -> None:
+    if not options.name:
+        raise ValueError("store needs a name, which keeps this loader's entries from any other's")
+    if options.ttl is None:
+        raise ValueError(
+            "store needs a ttl, which bounds the harm of an invalidation that never arrives: "
+            "give seconds, or math.inf"
+        )
+    if isinstance(options.store, str):
+        options.store, named = split_name(options.store)
+        if named not in (None, options.name):
+            raise ValueError(f"the store's URL names {named!r}, but name is {options.name!r}")
+        check_url(options.store)

@@ -133,7 +133,17 @@ async def refresh(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
         watchers.followed(request.followed_keys())
     if fetched:
         nest(request, current_call.get())
-        await request.promise
+        try:
+            await request.promise
+        except Exception:
+            await _wait_for_store(dispatcher)
+            raise
+        await _wait_for_store(dispatcher)
+
+
+async def _wait_for_store(dispatcher: Dispatcher) -> None:
+    if dispatcher.tier is not None:
+        await dispatcher.tier.flush()
 
 
 def _fetch(request: Request, asked: int, absent: int, stale: list[Key]) -> None:

@@ -156,6 +156,9 @@ class Refresh(Request):
     def go_on(self, ended: Batch, heirs: dict[Key, Batch]) -> None:
         """Fetch the items that waited for a batch, unless their old fetch goes on in an heir."""
         keys = self.following.pop(ended)
+        if self.dispatcher.tier is not None:  # a fetch that has begun may be reading the store
+            current = self.dispatcher.flights.current
+            heirs = {k: current[k] for k in keys if k in current and current[k].begun} | heirs
         due = [key for key in keys if key not in heirs]
         for key in keys:
             if key in heirs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import os
 import sys
 import threading
@@ -13,10 +14,12 @@ import weakref
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator
 from contextvars import Context
 from threading import get_ident
-from typing import Any, Final, Protocol
+from typing import Any, Final, Protocol, TypeVar
 
 from dataloader.keys import Key
 from dataloader.waiter import Waiter
+
+Result = TypeVar("Result")
 
 # A task that is cancelled from outside mostly means that its loop is shutting down. One started at
 # once would miss that cancellation and be destroyed while pending, so the next waits this long.
@@ -142,6 +145,11 @@ class Runtime:
 
     def is_closed(self) -> bool:
         return self.probe is NOT_RUNNING or self._loop.is_closed()
+
+    async def within(self, seconds: float, work: Awaitable[Result]) -> Result:
+        # Not anyio's scope, which would also cancel each wait in a driver's clean-up.
+        async with asyncio.timeout(seconds if seconds < math.inf else None):
+            return await work
 
     def tasks(self) -> Collection[object]:
         return asyncio.all_tasks(self._loop)

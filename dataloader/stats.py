@@ -33,6 +33,10 @@ class Stats:
     """Items sent to a callback, repeats included."""
     errors: int
     """Items that failed. A missing item is no error."""
+    store_hits: int
+    """Those misses that the shared store answered."""
+    store_errors: int
+    """Operations on the store that failed or timed out."""
     size: int
     """Values and missing markers held now."""
     pending: int
@@ -46,11 +50,22 @@ class Stats:
 class Counters:
     """The running totals behind `Stats`."""
 
-    __slots__ = ("batches", "coalesced", "errors", "hits", "items_fetched", "misses", "retries")
+    __slots__ = (
+        "batches",
+        "coalesced",
+        "errors",
+        "hits",
+        "items_fetched",
+        "misses",
+        "retries",
+        "store_errors",
+        "store_hits",
+    )
 
     def __init__(self) -> None:
         self.hits = self.coalesced = self.misses = 0
         self.batches = self.retries = self.items_fetched = self.errors = 0
+        self.store_hits = self.store_errors = 0
 
     def snapshot(self, *, size: int, pending: int, running: int, multiplexing: bool) -> Stats:
         totals = {name: getattr(self, name) for name in self.__slots__}

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import types
 from collections import deque
-from collections.abc import Callable, Collection, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator
 from contextvars import Context, copy_context
 from threading import get_ident
 from typing import Any
@@ -19,7 +19,7 @@ import trio
 
 from dataloader.errors import DataLoaderError
 from dataloader.keys import Key
-from dataloader.runtime import NOT_RUNNING, Cancellable, PromiseOwner, Runtime, Task
+from dataloader.runtime import NOT_RUNNING, Cancellable, PromiseOwner, Result, Runtime, Task
 from dataloader.waiter import Waiter
 
 
@@ -134,6 +134,11 @@ class TrioRuntime(Runtime):
 
     def is_closed(self) -> bool:
         return self.probe is NOT_RUNNING
+
+    async def within(self, seconds: float, work: Awaitable[Result]) -> Result:
+        with trio.move_on_after(seconds):
+            return await work
+        raise TimeoutError
 
     def tasks(self) -> Collection[object]:
         return ()  # Trio keeps them

@@ -28,6 +28,7 @@ PUBLIC_NAMES = {
         "Retry",
         "State",
         "Stats",
+        "StoreError",
         "Update",
         "View",
         "batched",

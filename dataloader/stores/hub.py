@@ -1,0 +1,162 @@
+"""What the loaders on one store and one loop share: its connections and its subscription."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Sequence
+from contextvars import Context
+from typing import TYPE_CHECKING, Final
+
+import anyio
+
+from dataloader import codec
+from dataloader.errors import logger
+from dataloader.runtime import Cancellable, Runtime, Signal
+from dataloader.stores.backlog import Backlog
+from dataloader.stores.formats import unpack_notice
+from dataloader.stores.link import RETRY_SECONDS, Link
+from dataloader.stores.protocol import Store
+
+if TYPE_CHECKING:
+    from dataloader.stores.tier import Tier
+
+LINGER_SECONDS: Final = 5.0
+CLOSING_SECONDS: Final = 2.0
+
+_hubs: Final[dict[tuple[Runtime, str | int], Hub]] = {}
+
+
+def hub_for(runtime: Runtime, target: str | Store) -> Hub:
+    address = runtime, target if isinstance(target, str) else id(target)
+    if address not in _hubs:
+        _hubs[address] = Hub(address, Link(runtime, target))
+    return _hubs[address]
+
+
+class Hub:
+    def __init__(self, address: tuple[Runtime, str | int], link: Link) -> None:
+        self.link = link
+        self.sender = os.urandom(8)
+        self.ended = False
+        self.logged: set[tuple[str, object]] = set()
+        # Until the first try at subscribing ends, reads wait for it.
+        self.starting = True
+        self._address = address
+        self._tiers: dict[str, weakref.WeakSet[Tier]] = {}
+        # Each lives for as long as a loader or its own retries hold it.
+        self._backlogs: weakref.WeakValueDictionary[str, Backlog] = weakref.WeakValueDictionary()
+        self._listening = self._may_have_missed = self._warned = False
+        self._started = Signal(link.runtime)
+        self._linger: Cancellable | None = None
+        self._task = link.runtime.spawn(self._live(), Context())
+        self._task.add_done_callback(self._end)
+
+    # Loaders come and go.
+
+    def attach(self, tier: Tier) -> Backlog:
+        if self._linger is not None:
+            self._linger.cancel()
+            self._linger = None
+        self._tiers.setdefault(tier.name, weakref.WeakSet()).add(tier)
+        backlog = self._backlogs.get(tier.name)
+        if backlog is None:
+            backlog = self._backlogs[tier.name] = Backlog(self.link, tier.name, self.sender)
+        return backlog
+
+    def detach(self, tier: Tier) -> None:
+        tiers = self._tiers.get(tier.name)
+        if tiers is not None and tier in tiers:
+            tiers.remove(tier)
+            if not tiers:
+                del self._tiers[tier.name]
+            if not self._tiers and not self.ended:
+                self._linger = self.link.runtime.call_later(LINGER_SECONDS, self._close_if_done)
+
+    def _close_if_done(self) -> None:
+        if any(self._backlogs.values()):
+            self._linger = self.link.runtime.call_later(LINGER_SECONDS, self._close_if_done)
+        else:
+            self._end(None)
+            self._task.cancel()
+
+    def _end(self, task: object) -> None:
+        if self.ended:
+            return
+        self.ended, self.starting = True, False
+        del _hubs[self._address]
+        self._started.send()
+        if self._linger is not None:
+            self._linger.cancel()
+        if any(self._backlogs.values()):
+            logger.warning("the loop is ending with invalidations that %s lacks", self.link.label)
+
+    # Invalidations reach their memory.
+
+    def tell(self, name: str, keys: Sequence[bytes] | None, *, but: Tier | None = None) -> None:
+        tiers = [tier for tier in self._tiers.get(name, ()) if tier is not but]
+        if tiers:
+            identities = None if keys is None else [codec.decode_key(key) for key in keys]
+            for tier in tiers:
+                tier.forget(identities)
+
+    async def wait_until_started(self) -> None:
+        try:
+            if self.starting:
+                await self._started.wait()
+        finally:
+            self.starting = False
+
+    def note_fetch(self) -> None:
+        """A loader is about to cache something, which a later invalidation must reach."""
+        if not self._listening:
+            self._may_have_missed = True
+
+    async def _live(self) -> None:
+        try:
+            while True:
+                began = self.link.runtime.now()
+                await self._listen()
+                await anyio.sleep(max(0, began + RETRY_SECONDS - self.link.runtime.now()))
+        except anyio.get_cancelled_exc_class():
+            self._end(None)
+            if isinstance(self._address[1], str):  # a `Store` object is its owner's to close
+                with (
+                    anyio.move_on_after(CLOSING_SECONDS, shield=True),
+                    contextlib.suppress(Exception),
+                ):
+                    await self.link.store.aclose()
+            raise
+
+    async def _listen(self) -> None:
+        try:
+            async with contextlib.aclosing(self.link.store.notices()) as notices:
+                async for notice in notices:
+                    self._hear(notice)
+        except Exception as error:
+            if not self._warned:
+                self._warned = True
+                cause = self.link.describe(error)
+                logger.warning("cannot hear invalidations from %s: %s", self.link.label, cause)
+        self._listening, self._may_have_missed, self.starting = False, True, False
+        self._started.send()
+
+    def _hear(self, data: bytes) -> None:
+        if not data:
+            if self._listening or self._may_have_missed:
+                self._tell_everyone()
+            self._listening = True
+            self._may_have_missed = self._warned = self.starting = False
+            self._started.send()
+            return
+        try:
+            notice = unpack_notice(data)
+            if notice.sender != self.sender:
+                self.tell(notice.name, notice.keys)
+        except ValueError:  # from a later version, perhaps: it may have meant anything
+            self._tell_everyone()
+
+    def _tell_everyone(self) -> None:
+        for name in list(self._tiers):
+            self.tell(name, None)

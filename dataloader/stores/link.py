@@ -1,0 +1,58 @@
+"""One store, as an event loop sees it: every operation is timed, and a sick store is left alone."""
+
+from collections.abc import Awaitable
+from typing import Final, TypeVar
+
+from dataloader.errors import StoreError, logger
+from dataloader.runtime import Runtime
+from dataloader.stores.protocol import Store
+from dataloader.stores.registry import open_store
+from dataloader.stores.urls import redact, scrub
+
+Result = TypeVar("Result")
+
+RETRY_SECONDS: Final = 1.0
+
+
+class Link:
+    def __init__(self, runtime: Runtime, target: str | Store) -> None:
+        self.runtime = runtime
+        self.store = open_store(target) if isinstance(target, str) else target
+        self._url = target if isinstance(target, str) else ""
+        self.label = f"the store {redact(self._url) or type(target).__name__}"
+        self._retry_at: float | None = None
+
+    @property
+    def is_sick(self) -> bool:
+        return self._retry_at is not None
+
+    def claim_try(self) -> bool:
+        """Whether a batch should use the store. While it is sick, one a second does."""
+        if self._retry_at is None:
+            return True
+        if self.runtime.now() < self._retry_at:
+            return False
+        self._retry_at = self.runtime.now() + RETRY_SECONDS
+        return True
+
+    async def attempt(self, timeout: float, operation: Awaitable[Result]) -> Result:
+        """The operation's result, or `StoreError`."""
+        try:
+            result = await self.runtime.within(timeout, operation)
+        except Exception as error:
+            silent = isinstance(error, TimeoutError) and not error.args
+            cause = f"no answer in {timeout:g} s" if silent else self.describe(error)
+        else:
+            if self.is_sick:
+                logger.info("%s answers again", self.label)
+                self._retry_at = None
+            return result
+        if not self.is_sick:
+            logger.warning("%s failed, so loads go to the source for now: %s", self.label, cause)
+        self._retry_at = self.runtime.now() + RETRY_SECONDS
+        # Not chained: the driver's own message may hold the password.
+        raise StoreError(f"{self.label} failed: {cause}")
+
+    def describe(self, error: Exception) -> str:
+        text = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
+        return scrub(text, self._url)
