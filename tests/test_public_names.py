@@ -34,6 +34,7 @@ PUBLIC_NAMES = {
         "batched",
     ],
     "dataloader.codec": ["Codec", "decode", "decode_key", "encode", "encode_key"],
+    "dataloader.stores": ["CacheInfo", "Entry", "Lease", "Store", "register"],
     "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
     "dataloader_adapters.http": ["RemoteLoader", "aiohttp_routes", "asgi_app"],
