@@ -1,0 +1,158 @@
+"""Real Redis servers, on loopback and free ports."""
+
+import contextlib
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from urllib.parse import quote
+
+import pytest
+import redis
+import trustme
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+HOST = "127.0.0.1"
+SLOTS = 16_384
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def wait_until(condition, what, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+
+
+class RedisServer:
+    """`with RedisServer(directory) as server:` runs one at `server.url`. It saves no data."""
+
+    def __init__(self, directory, *, password=None, tls=False, cluster=False):
+        if shutil.which("redis-server") is None:
+            pytest.skip("redis-server is not installed")
+        directory.mkdir(parents=True, exist_ok=True)
+        self.port, bus_port = free_ports(2)
+        self.bus_port = bus_port if cluster else None
+        self.password = password
+        self._log = directory / "redis.log"
+        self._process = None
+        self._settings = {"bind": HOST, "port": self.port, "dir": directory, "save": ""}
+        self._settings["logfile"] = self._log
+        credentials = f":{quote(password, safe='')}@" if password else ""
+        self.url = f"{'rediss' if tls else 'redis'}://{credentials}{HOST}:{self.port}"
+        if password:
+            self._settings["requirepass"] = password
+        if cluster:
+            self._settings |= {"cluster-enabled": "yes", "cluster-port": bus_port}
+        if tls:
+            authority, ca, certificate = trustme.CA(), directory / "ca.pem", directory / "own.pem"
+            authority.cert_pem.write_to_path(ca)
+            authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(certificate)
+            self._settings |= {"port": 0, "tls-port": self.port, "tls-auth-clients": "no"}
+            self._settings |= {"tls-cert-file": certificate, "tls-key-file": certificate}
+            self.url += f"?ssl_ca_certs={quote(str(ca))}"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        """Start it, empty and on the same port as before, and wait until it answers."""
+        assert self._process is None, "it is running"
+        options = [str(part) for k, v in self._settings.items() for part in (f"--{k}", v)]
+        self._process = subprocess.Popen(["redis-server", *options], stdin=subprocess.DEVNULL)
+        try:
+            wait_until(self._answers, "Redis to start")
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def freeze(self):
+        """Its connections stay open, and nothing is answered until `thaw`."""
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def client(self, **options):
+        """A blocking client, to use in a `with`."""
+        return redis.Redis.from_url(self.url, retry=Retry(NoBackoff(), 0), **options)
+
+    def command(self, *words):
+        with self.client() as client:
+            return client.execute_command(*words)
+
+    def flush(self):
+        self.command("FLUSHALL")
+
+    def cut_subscriptions(self):
+        """Close each subscriber's connection, and return how many there were."""
+        return self.command("CLIENT", "KILL", "TYPE", "pubsub")
+
+    def _answers(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"Redis ended:\n{self._log.read_text()}")
+        # Its own log comes first, so that a port that another process took is never spoken to.
+        ready = f"{self._process.pid}:M"
+        lines = self._log.read_text().splitlines() if self._log.exists() else []
+        return any(x.startswith(ready) and "Ready to accept" in x for x in lines)
+
+
+class RedisCluster:
+    """`with RedisCluster(directory) as cluster:` runs three primaries, `cluster.nodes`."""
+
+    def __init__(self, directory):
+        self._directory = directory
+        self.nodes = []
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            for index in range(3):
+                node = RedisServer(self._directory / str(index), cluster=True)
+                self.nodes.append(stack.enter_context(node))
+                slots = SLOTS * index // 3, SLOTS * (index + 1) // 3 - 1
+                node.command("CLUSTER", "ADDSLOTSRANGE", *slots)
+                node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+                for other in self.nodes[:-1]:
+                    node.command("CLUSTER", "MEET", HOST, other.port, other.bus_port)
+            self.wait_until_ready()
+            self._stack = stack.pop_all()
+        self.url = f"redis+cluster://{HOST}:{self.nodes[0].port}"
+        return self
+
+    def __exit__(self, *exception):
+        self._stack.close()
+
+    def wait_until_ready(self):
+        def ready():
+            return all(n.command("CLUSTER INFO")["cluster_state"] == "ok" for n in self.nodes)
+
+        wait_until(ready, "the cluster to form")
+
+    def flush(self):
+        for node in self.nodes:
+            node.flush()
+
+    def cut_subscriptions(self):
+        return sum(node.cut_subscriptions() for node in self.nodes)
