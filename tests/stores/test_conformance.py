@@ -341,7 +341,7 @@ async def worker(store_url, name, table):
         before = asyncio.all_tasks()
         yield worker
         # Subscriptions outlive their loaders, and must end before their stores are closed.
-        for task in (lingering := asyncio.all_tasks() - before):
+        for task in (lingering := asyncio.all_tasks() - before - {asyncio.current_task()}):
             task.cancel()
         await asyncio.gather(*lingering, return_exceptions=True)
 
