@@ -41,8 +41,10 @@ PUBLIC_NAMES = {
     "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
     "dataloader_adapters.opentelemetry": ["instrument"],
     "dataloader_adapters.prometheus": ["instrument"],
+    "dataloader_adapters.redis": ["RedisStore"],
     "dataloader_adapters.sqlalchemy": ["by_foreign_key", "by_key", "exclusive"],
     "dataloader_adapters.scope": ["ASGIMiddleware", "Loaders", "aiohttp_middleware", "loader"],
+    "dataloader_adapters.sqlite": ["SQLiteStore"],
     "dataloader_adapters.strawberry": ["loaders_extension"],
     "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],
 }

@@ -1,0 +1,12 @@
+"""The store behind `redis://`, `rediss://` and `redis+cluster://`, for Redis and Valkey."""
+
+try:
+    import redis.asyncio  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        f"{__name__} needs an extra: pip install 'dataloader-engine[redis]'"
+    ) from error
+
+from dataloader_adapters.redis._store import RedisStore
+
+__all__ = ["RedisStore"]

@@ -1,0 +1,153 @@
+"""The Lua that makes each operation atomic.
+
+An item is one hash. For each version it has a record, in the field `r<version>`, and a state, in
+`s<version>`: the record's expiry, the time until which the lease is busy, and the lease's token.
+
+Every script answers with one MessagePack array, an element for each key. That is one string for
+the driver to parse, however many keys there are.
+"""
+
+import hashlib
+from typing import Final
+
+
+class Script:
+    def __init__(self, *parts: str) -> None:
+        self.source = "".join(parts).encode()
+        self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
+
+
+_READING: Final = """
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local answers = {}
+
+local function parse(state)
+  if not state or #state < 16 then return 0, 0, '' end
+  local expires_at, busy_until = struct.unpack('>dd', state)
+  return expires_at, busy_until, string.sub(state, 17)
+end
+
+-- Each version that has a state, with that state.
+local function states(key)
+  local found = {}
+  for _, field in ipairs(redis.call('HKEYS', key)) do
+    if string.sub(field, 1, 1) == 's' then
+      found[string.sub(field, 2)] = redis.call('HGET', key, field)
+    end
+  end
+  return found
+end
+"""
+
+_WRITING: Final = """
+local LEASE_KEPT_SECONDS, NEVER = 600, 1e11
+
+-- A key of another type is a damaged entry, which must not fail every batch that has it.
+local function fields(key, ...)
+  local found = redis.pcall('HMGET', key, ...)
+  if not found.err then return found end
+  if not string.find(found.err, 'WRONGTYPE') then error(found) end
+  redis.call('UNLINK', key)
+  return {}
+end
+
+-- Drop the versions that have ended, and have the key expire with the last of the others.
+local function tidy(key)
+  local last = 0
+  for version, state in pairs(states(key)) do
+    local ends_at, busy_until, token = parse(state)
+    if token ~= '' then ends_at = math.max(ends_at, busy_until + LEASE_KEPT_SECONDS) end
+    if ends_at > now then
+      last = math.max(last, ends_at)
+    else
+      redis.call('HDEL', key, 's' .. version, 'r' .. version)
+    end
+  end
+  if last >= NEVER then
+    redis.call('PERSIST', key)
+  else
+    redis.call('PEXPIREAT', key, string.format('%.0f', math.ceil(last * 1000)))
+  end
+end
+"""
+
+_ANSWER: Final = "return cmsgpack.pack(answers)"
+
+READ: Final = Script(
+    _READING,
+    _WRITING,
+    """
+local state_field, record_field = 's' .. ARGV[1], 'r' .. ARGV[1]
+local new_token, lease_seconds, force = ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
+for i, key in ipairs(KEYS) do
+  local found = fields(key, state_field, record_field)
+  local expires_at, busy_until, token = parse(found[1])
+  if not force and found[2] and now < expires_at then
+    answers[i] = found[2]
+  elseif not force and now < busy_until then
+    answers[i] = false
+  else
+    if force or token == '' then token = new_token end
+    redis.call('HSET', key, state_field,
+               struct.pack('>dd', expires_at, now + lease_seconds) .. token)
+    tidy(key)
+    answers[i] = {token}
+  end
+end
+""",
+    _ANSWER,
+)
+"""Answers with a record, `false` for a busy lease, or `[token]`."""
+
+WRITE: Final = Script(
+    _READING,
+    _WRITING,
+    """
+for i, key in ipairs(KEYS) do
+  local version, lease, expiry, record = unpack(ARGV, 4 * i - 3, 4 * i)
+  local expires_at, _, token = parse(fields(key, 's' .. version)[1])
+  answers[i] = lease == '' or (token ~= '' and lease == 'L' .. token)
+  if answers[i] then
+    if expiry == '' then
+      redis.call('HSET', key, 's' .. version, struct.pack('>dd', expires_at, 0))
+    else
+      redis.call('HSET', key, 's' .. version, expiry .. struct.pack('>d', 0),
+                 'r' .. version, record)
+    end
+    tidy(key)
+  end
+end
+""",
+    _ANSWER,
+)
+"""Takes for each key a version, `L<token>` or nothing, an expiry or nothing, and a record."""
+
+_EACH_RECORD: Final = """
+for i, key in ipairs(KEYS) do
+  answers[i] = {}
+  for version, state in pairs(states(key)) do
+    local field = 'r' .. version
+    if now < parse(state) and redis.call('HEXISTS', key, field) == 1 then
+      table.insert(answers[i], %s)
+    end
+  end
+end
+"""
+
+RECORDS: Final = Script(
+    _READING,
+    _EACH_RECORD % "{version, redis.call('HGET', key, field), string.sub(state, 1, 8)}",
+    _ANSWER,
+)
+
+SIZES: Final = Script(_READING, _EACH_RECORD % "redis.call('HSTRLEN', key, field)", _ANSWER)
+
+DELETE: Final = Script(
+    "local answers = {}\n",
+    "for i, key in ipairs(KEYS) do answers[i] = redis.call('UNLINK', key) end\n",
+    _ANSWER,
+)
+
+PUBLISH: Final = Script("local answers = {redis.call('PUBLISH', ARGV[1], ARGV[2])}\n", _ANSWER)
+"""A script, so that a cluster sends it to the node that has its key."""

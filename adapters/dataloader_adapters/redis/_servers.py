@@ -1,0 +1,162 @@
+"""One server and a cluster, behind the same few calls. Neither times nor retries anything."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, Final
+
+import msgpack
+from redis.asyncio import Connection, ConnectionPool, Redis, RedisCluster, SSLConnection
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError
+
+from dataloader import StoreError
+from dataloader_adapters.redis._address import Address
+from dataloader_adapters.redis._layout import NOTICE_KEY
+from dataloader_adapters.redis._scripts import Script
+
+SCAN_COUNT: Final = 500
+# The driver's pools fail when they are full, so a semaphore is the limit instead.
+_UNLIMITED: Final = 2**31
+
+Arguments = Sequence[bytes]
+
+
+class Server:
+    heartbeat: Arguments = (b"PING",)
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._turns = asyncio.Semaphore(address.max_connections)
+        self._pool = ConnectionPool(
+            _connection_class(address),
+            _UNLIMITED,
+            host=address.host,
+            port=address.port,
+            db=address.db,
+            **_settings(address),
+        )
+        self._client: Any = Redis(connection_pool=self._pool)
+
+    async def run(
+        self,
+        script: Script,
+        keys: Sequence[bytes],
+        shared: Arguments = (),
+        own: Sequence[Arguments] = (),
+    ) -> list[Any]:
+        """The script's answer for each key. It is given the shared arguments, then each key's."""
+        if not keys:
+            return []
+        words = [len(keys), *keys, *shared, *(word for each in own for word in each)]
+        async with self._turns:
+            try:
+                try:
+                    reply = await self._client.execute_command("EVALSHA", script.sha, *words)
+                except NoScriptError:
+                    reply = await self._client.execute_command("EVAL", script.source, *words)
+            except (MovedError, ClusterCrossSlotError):
+                raise StoreError("this server is part of a cluster: use redis+cluster://") from None
+        return _unpack(reply)
+
+    async def find(self, pattern: bytes, kind: str | None) -> AsyncGenerator[list[bytes], None]:
+        """The matching keys, a page for each round trip. A page may be empty."""
+        cursor = None
+        while cursor != 0:
+            async with self._turns:
+                cursor, keys = await self._client.scan(cursor or 0, pattern, SCAN_COUNT, kind)
+            yield keys
+
+    async def listener(self) -> Connection:
+        """A connection outside the pool, not yet open, on which notices can be heard."""
+        return _connection_class(self._address)(**self._pool.connection_kwargs)
+
+    async def aclose(self) -> None:
+        await self._pool.disconnect()
+
+
+class Cluster:
+    # It fails once the node has lost the slot, or contact with the others.
+    heartbeat: Arguments = (b"EXISTS", NOTICE_KEY)
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._turns = asyncio.Semaphore(address.max_connections)
+        self._client: Any = RedisCluster(
+            address.host,
+            address.port,
+            ssl=address.tls,
+            max_connections=_UNLIMITED,
+            **_settings(address),
+        )
+
+    async def run(
+        self,
+        script: Script,
+        keys: Sequence[bytes],
+        shared: Arguments = (),
+        own: Sequence[Arguments] = (),
+    ) -> list[Any]:
+        """As a server's, but with a call for each key, in one pipeline to each node."""
+        calls = [(1, key, *shared, *(own[i] if own else ())) for i, key in enumerate(keys)]
+        replies = await self._pipeline([("EVALSHA", script.sha, *call) for call in calls])
+        unknown = [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
+        again = await self._pipeline([("EVAL", script.source, *calls[i]) for i in unknown])
+        for i, reply in zip(unknown, again, strict=True):
+            replies[i] = reply
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return [_unpack(reply)[0] for reply in replies]
+
+    async def find(self, pattern: bytes, kind: str | None) -> AsyncGenerator[list[bytes], None]:
+        await self._client.initialize()
+        for node in self._client.get_primaries():
+            cursor = None
+            while cursor != 0:
+                async with self._turns:
+                    cursors, keys = await self._client.scan(
+                        cursor or 0, pattern, SCAN_COUNT, kind, target_nodes=node
+                    )
+                cursor = cursors[node.name]
+                yield keys
+
+    async def listener(self) -> Connection:
+        """To the node that notices are sent to, as those between nodes can be lost unseen."""
+        await self._client.execute_command("EXISTS", NOTICE_KEY)
+        node = self._client.get_node_from_key(NOTICE_KEY)
+        # Only in RESP3 may a subscriber send the heartbeat.
+        settings = _settings(self._address) | {"protocol": 3}
+        return _connection_class(self._address)(host=node.host, port=node.port, **settings)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _pipeline(self, commands: Sequence[Sequence[object]]) -> list[Any]:
+        if not commands:
+            return []
+        async with self._turns:
+            pipeline = self._client.pipeline()
+            for command in commands:
+                pipeline.execute_command(*command)
+            return list(await pipeline.execute(raise_on_error=False))
+
+
+def _connection_class(address: Address) -> type[Connection]:
+    return SSLConnection if address.tls else Connection
+
+
+def _settings(address: Address) -> dict[str, Any]:
+    return address.options | {
+        "retry": Retry(NoBackoff(), 0),
+        "socket_timeout": None,
+        "socket_connect_timeout": None,
+        # These two spare a new connection its greetings, each a round trip.
+        "protocol": 2,
+        "driver_info": None,
+    }
+
+
+def _unpack(reply: bytes) -> list[Any]:
+    answers: list[Any] = msgpack.unpackb(reply, raw=True)
+    return answers

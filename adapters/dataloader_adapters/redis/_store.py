@@ -1,0 +1,117 @@
+"""The store's operations, as scripts on keys."""
+
+import asyncio
+import contextlib
+import os
+import struct
+from collections import Counter
+from collections.abc import AsyncGenerator, Sequence
+from typing import Final
+
+from dataloader import StoreError
+from dataloader.stores import CacheInfo, Entry, Lease
+from dataloader_adapters.redis import _layout as layout
+from dataloader_adapters.redis import _scripts as scripts
+from dataloader_adapters.redis._address import parse_address
+from dataloader_adapters.redis._servers import Cluster, Server
+from dataloader_adapters.redis._subscription import listen
+
+_EXPIRY: Final = struct.Struct(">d")
+_TOKEN_SIZE: Final = 12
+# Even a lease that is never to time out must not keep its key for ever.
+_MAX_LEASE_SECONDS: Final = 365 * 86_400
+
+
+class RedisStore:
+    """A `Store` on Redis 6.2 or later, or on Valkey. It needs asyncio.
+
+    It connects on first use, and leaves timing out and trying again to its caller. A cancelled
+    operation closes its connection, and has happened or not for each key.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._address = parse_address(url)
+        self._opened: Server | Cluster | None = None
+
+    async def read(
+        self,
+        name: str,
+        version: bytes,
+        keys: Sequence[bytes],
+        lease_seconds: float,
+        *,
+        force: bool = False,
+    ) -> list[bytes | Lease | None]:
+        seconds = b"%f" % min(lease_seconds, _MAX_LEASE_SECONDS)
+        shared = version, os.urandom(_TOKEN_SIZE), seconds, b"%d" % force
+        answers = await self._server().run(scripts.READ, layout.redis_keys(name, keys), shared)
+        return [a if type(a) is bytes else Lease(a[0]) if a else None for a in answers]
+
+    async def write(self, name: str, entries: Sequence[Entry]) -> list[bool]:
+        keys = layout.redis_keys(name, [entry.key for entry in entries])
+        own = [
+            (
+                version,
+                b"" if lease is None else b"L" + lease.token,
+                b"" if record is None else _EXPIRY.pack(expires_at),
+                record or b"",
+            )
+            for _, version, record, expires_at, lease in entries
+        ]
+        return await self._server().run(scripts.WRITE, keys, own=own)
+
+    async def invalidate(self, name: str, keys: Sequence[bytes], notice: bytes) -> None:
+        server, channel = self._server(), layout.channel(self._address.db, name)
+        await server.run(scripts.DELETE, layout.redis_keys(name, keys))
+        await server.run(scripts.PUBLISH, [layout.NOTICE_KEY], (channel, notice))
+
+    async def clear(self, name: str) -> AsyncGenerator[int, None]:
+        server = self._server()
+        async with contextlib.aclosing(server.find(layout.key_prefix(name) + b"*", None)) as pages:
+            async for keys in pages:
+                yield sum(await server.run(scripts.DELETE, keys))
+
+    async def notices(self) -> AsyncGenerator[bytes, None]:
+        pattern = layout.channel_pattern(self._address.db)
+        async with contextlib.aclosing(listen(self._server(), pattern)) as notices:
+            async for notice in notices:
+                yield notice
+
+    async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:
+        server, pattern = self._server(), layout.key_prefix(name) + b"*"
+        async with contextlib.aclosing(server.find(pattern, "hash")) as pages:
+            async for keys in pages:
+                found = await server.run(scripts.RECORDS, keys)
+                yield [
+                    Entry(layout.key_of(key), version, record, *_EXPIRY.unpack(expiry))
+                    for key, records in zip(keys, found, strict=True)
+                    for version, record, expiry in records
+                ]
+
+    async def list_caches(self) -> list[CacheInfo]:
+        server, entries, size = self._server(), Counter[str](), Counter[str]()
+        async with contextlib.aclosing(server.find(layout.PREFIX + b"*:*", "hash")) as pages:
+            async for keys in pages:
+                for key, sizes in zip(keys, await server.run(scripts.SIZES, keys), strict=True):
+                    if sizes:
+                        name = layout.name_of(key)
+                        entries[name] += len(sizes)
+                        size[name] += sum(sizes)
+        return [CacheInfo(name, entries[name], size[name]) for name in sorted(entries)]
+
+    async def aclose(self) -> None:
+        """Close the pool. If cancelled, its connections go on closing by themselves."""
+        server, self._opened = self._opened, None
+        if server is not None:
+            await server.aclose()
+
+    def _server(self) -> Server | Cluster:
+        if self._opened is None:
+            try:
+                asyncio.get_running_loop()
+            except RuntimeError:
+                raise StoreError(
+                    "the Redis stores need asyncio; on Trio, use sqlite:// or memory://"
+                ) from None
+            self._opened = (Cluster if self._address.cluster else Server)(self._address)
+        return self._opened
