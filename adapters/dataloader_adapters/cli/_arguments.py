@@ -31,6 +31,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     for name, summary, declare_options in [
         ("demo", "show what batching and caching save, in requests and time", _declare_demo),
         ("scalars", "show or export the scalar series of a TensorBoard", _declare_scalars),
+        ("store", "list, copy, move or remove the caches in a shared store", _declare_store),
     ]:
         declare_options(commands.add_parser(name, help=summary, description=summary))
 
@@ -80,6 +81,39 @@ def _declare_scalars(parser: argparse.ArgumentParser) -> None:
         "--no-multiplex", action="store_true", help="one GET for each series, and no POST"
     )
     _declare_connection(parser)
+
+
+def _declare_store(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    for name, summary in [
+        ("ls", "list caches, with their entries and bytes"),
+        ("cp", "copy caches, within a store or to another"),
+        ("mv", "move or rename caches"),
+        ("rm", "remove caches, and have running loaders forget them"),
+    ]:
+        action = actions.add_parser(name, help=summary, description=summary)
+        has_destination = name in ("cp", "mv")
+        action.add_argument(
+            "url",
+            metavar="SOURCE" if has_destination else "URL",
+            help="a store, such as sqlite:///cache.db; add #NAME for just one of its caches",
+        )
+        if has_destination:
+            action.add_argument(
+                "destination", metavar="DESTINATION", help="a store; add #NAME for a new name"
+            )
+            action.add_argument(
+                "--overwrite", action="store_true", help="replace a cache that is already there"
+            )
+        if name == "rm":
+            action.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+        action.add_argument(
+            "--timeout",
+            metavar="SECONDS",
+            type=_seconds,
+            default=30.0,
+            help="give up on a store that takes this long over one step (default: %(default)g)",
+        )
 
 
 def _declare_connection(parser: argparse.ArgumentParser) -> None:
