@@ -27,8 +27,9 @@ _FAILURES: Final[dict[str, tuple[type[DataLoaderError], str]]] = {
 class RemoteLoader(DataLoader[Item, Value]):
     """Loads from `aiohttp_routes` or `asgi_app` at `url`. Close it with `async with`.
 
-    `headers` go with every request. A `session` stays the caller's to close. `codec` must match
-    the server's. `options` are those of `DataLoader`; with `key=`, it is the key that is sent.
+    `headers` go with every request. A `session` stays the caller's to close. `options` are
+    those of `DataLoader`. `codec` must match the server's, and also encodes for a `store`. With
+    `key=`, it is the key that is sent.
     """
 
     def __init__(
@@ -37,11 +38,11 @@ class RemoteLoader(DataLoader[Item, Value]):
         *,
         session: ClientSession | None = None,
         headers: Mapping[str, str] | None = None,
-        codec: Codec | None = None,
         **options: Unpack[LoaderOptions[Item, Value]],
     ) -> None:
         if "request_one" in options:
             raise TypeError("RemoteLoader sets request_one itself, to the server's GET route")
+        codec = options.get("codec")
         check_codec(codec)
         self._connection = Connection(url, session, headers or {})
         route = _Route(self._connection, codec, options.get("key"))
