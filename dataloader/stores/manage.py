@@ -201,7 +201,7 @@ async def _plan(source: _Place, destination: _Place, overwrite: bool) -> dict[st
             if not overwrite:
                 raise StoreError(
                     f"{destination.label} already has a cache named {new!r}: "
-                    "remove it, or ask to overwrite it"
+                    "remove it, or give overwrite=True"
                 )
     return names
 

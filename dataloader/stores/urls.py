@@ -26,7 +26,7 @@ def redact(url: str) -> str:
 
 def scrub(text: str, url: str) -> str:
     """The text, such as a driver's message, without the URL's password."""
-    patterns = {}
+    patterns: dict[str, str] = {}
     for start, end in _password_spans(url):
         secret = url[start:end]
         # A parser that miscuts the password quotes a part of it, as a host or a port.

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     except ValueError as error:
         raise UsageError(str(error)) from None
     except (StoreError, ImportError) as error:
-        message = str(error).replace("ask to overwrite it", "give --overwrite")
+        message = str(error).replace("give overwrite=True", "give --overwrite")
         raise CommandError(message) from None
 
 
