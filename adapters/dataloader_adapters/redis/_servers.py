@@ -1,7 +1,8 @@
 """One server and a cluster, behind the same few calls. Neither times nor retries anything."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import Any, Final
 
 import msgpack
@@ -16,6 +17,7 @@ from dataloader_adapters.redis._layout import NOTICE_KEY
 from dataloader_adapters.redis._scripts import Script
 
 SCAN_COUNT: Final = 500
+REMAPPING_SECONDS: Final = 1.0
 # The driver's pools fail when they are full, so a semaphore is the limit instead.
 _UNLIMITED: Final = 2**31
 
@@ -89,6 +91,7 @@ class Cluster:
             max_connections=_UNLIMITED,
             **_settings(address),
         )
+        self._remapping: asyncio.Task[None] | None = None
 
     async def run(
         self,
@@ -114,7 +117,7 @@ class Cluster:
         for node in self._client.get_primaries():
             cursor = None
             while cursor != 0:
-                async with self._turns:
+                async with self._turn():
                     cursors, keys = await self._client.scan(
                         cursor or 0, pattern, SCAN_COUNT, kind, target_nodes=node
                     )
@@ -123,19 +126,42 @@ class Cluster:
 
     async def listener(self) -> Connection:
         """To the node that notices are sent to, as those between nodes can be lost unseen."""
-        await self._client.execute_command("EXISTS", NOTICE_KEY)
+        async with self._turn():
+            await self._client.execute_command("EXISTS", NOTICE_KEY)  # it follows a moved slot
         node = self._client.get_node_from_key(NOTICE_KEY)
         # Only in RESP3 may a subscriber send the heartbeat.
-        settings = _settings(self._address) | {"protocol": 3}
+        settings: dict[str, Any] = _settings(self._address) | {"protocol": 3}
         return _connection_class(self._address)(host=node.host, port=node.port, **settings)
 
     async def aclose(self) -> None:
+        if self._remapping is not None:
+            self._remapping.cancel()
+            await asyncio.wait([self._remapping])
         await self._client.aclose()
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        async with self._turns:
+            try:
+                yield
+            except asyncio.CancelledError:
+                # The driver looks for a node's successor after an error, but a silent node
+                # raises none: its caller's timeout is the only sign.
+                idle = self._remapping is None or self._remapping.done()
+                if idle and self._client.get_default_node() is not None:
+                    self._remapping = asyncio.create_task(self._remap())
+                raise
+
+    async def _remap(self) -> None:
+        """Ask a node, chosen at random, who has each slot. The next timeout asks again."""
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(REMAPPING_SECONDS):
+                await self._client.nodes_manager.initialize()
 
     async def _pipeline(self, commands: Sequence[Sequence[object]]) -> list[Any]:
         if not commands:
             return []
-        async with self._turns:
+        async with self._turn():
             pipeline = self._client.pipeline()
             for command in commands:
                 pipeline.execute_command(*command)
