@@ -88,6 +88,10 @@ class Batch:
         self.waiters[key] = NOBODY
         return True
 
+    def give_up_claim(self, key: Key) -> None:
+        if self.claims and key in self.claims:
+            self.claims.pop(key).give_up()
+
     def is_being_fetched(self) -> bool:
         return self.call is not None and self.call.is_running
 

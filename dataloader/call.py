@@ -123,14 +123,14 @@ class Call:
         self._exit(cancelled=not isinstance(error, Exception))
 
     def _exit(self, *, cancelled: bool = False) -> None:
-        dispatcher = self.dispatcher
+        dispatcher, runtime = self.dispatcher, self.dispatcher.runtime
         if self._deadline is not None:
             self._deadline.cancel()
             self._deadline = None
         if self.holds_slot:
             self._release_slot()
-            if cancelled and self.task.cancelling() and not self._interrupted:
-                dispatcher.runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
+            if cancelled and not self._interrupted and runtime.may_be_shutting_down(self.task):
+                runtime.call_later(SHUTDOWN_GRACE, dispatcher.slots.fill)
             else:
                 dispatcher.slots.fill()
         del self.task  # it holds the context, which holds this call

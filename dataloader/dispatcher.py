@@ -238,8 +238,6 @@ class Dispatcher:
         batch.stop_timer()
         self.slots.withdraw(batch)
         batch.needed_by = None
-        while batch.claims:
-            batch.claims.popitem()[1].give_up()
         if batch.followers:
             followers, batch.followers = batch.followers, None
             for request in followers:
@@ -284,9 +282,13 @@ class Dispatcher:
                 selection.wake()
 
     async def wait_closed(self) -> None:
-        # A callback that closes its own loader cannot wait for itself.
-        if (self.calls or self.ticker) and current_call.get() not in self.calls:
-            self._idle = self._idle or Signal(self.runtime)
-            await self._idle.wait()
-        if self.tier is not None:
-            await self.tier.aclose()
+        try:
+            # A callback that closes its own loader cannot wait for itself.
+            if (self.calls or self.ticker) and current_call.get() not in self.calls:
+                self._idle = self._idle or Signal(self.runtime)
+                await self._idle.wait()
+            if self.tier is not None:
+                await self.tier.flush()
+        finally:
+            if self.tier is not None:
+                self.tier.hub.detach(self.tier)

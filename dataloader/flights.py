@@ -50,10 +50,9 @@ class Flights:
                 yield key, batch
 
     def resolve(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
-        current = self._release(batch, key)
-        if batch.claims and key in batch.claims:
-            batch.claims.pop(key).fulfil(key, value, ttl, current=current)
-        if current:
+        if self._release(batch, key):
+            if batch.claims and key in batch.claims:
+                batch.claims.pop(key).fulfil(key, value, ttl)
             self._cache.put(key, value, ttl)
             if self.watchers is not None:
                 self.watchers.landed(key, State.LOADED, value, ttl)
@@ -63,10 +62,9 @@ class Flights:
 
     def miss(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
         """Settle an item that the source lacks, with `on_missing`'s value or `NOT_FOUND`."""
-        current = self._release(batch, key)
-        if batch.claims and key in batch.claims:
-            batch.claims.pop(key).fulfil(key, ABSENT, ttl, current=current)
-        if current:
+        if self._release(batch, key):
+            if batch.claims and key in batch.claims:
+                batch.claims.pop(key).fulfil(key, ABSENT, ttl)
             if ttl == 0:
                 self._cache.forget(key)
             else:
@@ -81,6 +79,7 @@ class Flights:
 
     def fail(self, batch: Batch, key: Key, error: Exception, stand_in: Any) -> None:
         if self._release(batch, key):
+            batch.give_up_claim(key)
             self._cache.note_failure(key)
             if self.watchers is not None:
                 self.watchers.failed(key, error)
@@ -95,6 +94,7 @@ class Flights:
     def drop(self, batch: Batch, key: Key) -> Waiter:
         """Take an item out unanswered, leaving no trace in the cache."""
         self._release(batch, key)
+        batch.give_up_claim(key)
         return batch.waiters.pop(key)
 
     def move(self, key: Key, source: Batch, target: Batch) -> None:
@@ -115,6 +115,8 @@ class Flights:
             del self.current[key]
             self._voided.setdefault(key, {})[batch] = None
             self.voided_count += 1
+            if batch.claims and key in batch.claims:
+                batch.claims.pop(key).void()
             batch.disturbed = True
 
     def void_all(self) -> None:

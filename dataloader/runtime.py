@@ -151,6 +151,10 @@ class Runtime:
         async with asyncio.timeout(seconds if seconds < math.inf else None):
             return await work
 
+    def may_be_shutting_down(self, cancelled: Task) -> bool:
+        """Asked of a task that ended by a cancellation which the loader did not cause."""
+        return bool(cancelled.cancelling())
+
     def tasks(self) -> Collection[object]:
         return asyncio.all_tasks(self._loop)
 

@@ -88,7 +88,7 @@ class _TrioTask:
         self.scope.cancel()
 
     def cancelling(self) -> int:
-        return not self.scope.cancel_called  # asked once it is cancelled: was that from outside?
+        return 0
 
     def add_done_callback(self, callback: object, /) -> None:
         pass
@@ -139,6 +139,9 @@ class TrioRuntime(Runtime):
         with trio.move_on_after(seconds):
             return await work
         raise TimeoutError
+
+    def may_be_shutting_down(self, cancelled: Task) -> bool:
+        return True  # nothing else cancels a system task
 
     def tasks(self) -> Collection[object]:
         return ()  # Trio keeps them

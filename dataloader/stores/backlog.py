@@ -39,6 +39,10 @@ class Backlog:
         else:
             self._keys.update(dict.fromkeys(keys, self._count))
 
+    def undelivered(self) -> list[bytes] | None:
+        """The keys, or `None` for everything."""
+        return None if self._everything else list(self._keys)
+
     async def deliver(self, keys: Sequence[bytes] | None, timeout: float) -> None:
         """Deliver what has just been added. If that fails or is cancelled, it is tried later."""
         try:
@@ -66,7 +70,7 @@ class Backlog:
                 if self._link.is_sick:
                     await anyio.sleep(RETRY_SECONDS)
                 with contextlib.suppress(StoreError):
-                    await self._send(None if self._everything else list(self._keys), timeout)
+                    await self._send(self.undelivered(), timeout)
                 self._tried.send()
         finally:
             self._stopped(None)

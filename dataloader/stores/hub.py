@@ -26,11 +26,16 @@ LINGER_SECONDS: Final = 5.0
 CLOSING_SECONDS: Final = 2.0
 
 _hubs: Final[dict[tuple[Runtime, str | int], Hub]] = {}
+# Invalidations that their loop did not live to deliver, by store and name, for the next loop.
+_left_over: Final[dict[tuple[str | int, str], list[list[bytes] | None]]] = {}
 
 
 def hub_for(runtime: Runtime, target: str | Store) -> Hub:
     address = runtime, target if isinstance(target, str) else id(target)
     if address not in _hubs:
+        for hub in list(_hubs.values()):
+            if hub.link.runtime.is_closed():  # without cancelling its tasks
+                hub.unregister()
         _hubs[address] = Hub(address, Link(runtime, target))
     return _hubs[address]
 
@@ -39,19 +44,23 @@ class Hub:
     def __init__(self, address: tuple[Runtime, str | int], link: Link) -> None:
         self.link = link
         self.sender = os.urandom(8)
-        self.ended = False
+        self._ended = False
         self.logged: set[tuple[str, object]] = set()
         # Until the first try at subscribing ends, reads wait for it.
         self.starting = True
         self._address = address
         self._tiers: dict[str, weakref.WeakSet[Tier]] = {}
-        # Each lives for as long as a loader or its own retries hold it.
-        self._backlogs: weakref.WeakValueDictionary[str, Backlog] = weakref.WeakValueDictionary()
+        self._backlogs: dict[str, Backlog] = {}
         self._listening = self._may_have_missed = self._warned = False
         self._started = Signal(link.runtime)
         self._linger: Cancellable | None = None
         self._task = link.runtime.spawn(self._live(), Context())
         self._task.add_done_callback(self._end)
+
+    @property
+    def ended(self) -> bool:
+        """True from the moment that its loop starts to shut down: no task may be started then."""
+        return self._ended or bool(self._task.cancelling())
 
     # Loaders come and go.
 
@@ -63,6 +72,8 @@ class Hub:
         backlog = self._backlogs.get(tier.name)
         if backlog is None:
             backlog = self._backlogs[tier.name] = Backlog(self.link, tier.name, self.sender)
+        for keys in _left_over.pop((self._address[1], tier.name), ()):
+            backlog.add(keys)
         return backlog
 
     def detach(self, tier: Tier) -> None:
@@ -71,7 +82,9 @@ class Hub:
             tiers.remove(tier)
             if not tiers:
                 del self._tiers[tier.name]
-            if not self._tiers and not self.ended:
+                if not self._backlogs[tier.name]:
+                    del self._backlogs[tier.name]
+            if not any(self._tiers.values()) and not self.ended:
                 self._linger = self.link.runtime.call_later(LINGER_SECONDS, self._close_if_done)
 
     def _close_if_done(self) -> None:
@@ -82,15 +95,19 @@ class Hub:
             self._task.cancel()
 
     def _end(self, task: object) -> None:
-        if self.ended:
-            return
-        self.ended, self.starting = True, False
-        del _hubs[self._address]
-        self._started.send()
-        if self._linger is not None:
-            self._linger.cancel()
-        if any(self._backlogs.values()):
-            logger.warning("the loop is ending with invalidations that %s lacks", self.link.label)
+        if not self._ended:
+            self.unregister()
+            self._started.send()
+            if self._linger is not None:
+                self._linger.cancel()
+
+    def unregister(self) -> None:
+        self._ended, self.starting = True, False
+        _hubs.pop(self._address, None)
+        for name, backlog in self._backlogs.items():
+            if backlog:
+                logger.warning("a loop has ended with invalidations that %s lacks", self.link.label)
+                _left_over.setdefault((self._address[1], name), []).append(backlog.undelivered())
 
     # Invalidations reach their memory.
 

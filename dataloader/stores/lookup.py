@@ -68,14 +68,16 @@ class Lookup:
         seconds = self._dispatcher.options.lease_timeout
         reading = tier.link.store.read(tier.name, tier.version, list(keys), seconds, force=force)
         answers = await tier.attempt(reading)
-        now = time.time()
+        now, current = time.time(), self._dispatcher.flights.current
         for (stored, key), answer in zip(keys.items(), answers, strict=True):
             if answer is None:
                 self._busy.append(key)
             elif isinstance(answer, Lease):
                 claim = Claim(tier.write_back, stored, answer, stored in self._refreshing)
-                if key in batch.waiters and batch.claims is not None:
+                if current.get(key) is batch and batch.claims is not None:
                     batch.claims[key] = claim
+                elif key in batch.waiters:
+                    claim.void()
                 else:  # its callers left meanwhile
                     claim.give_up()
             elif key in batch.waiters and not self._serve(key, answer, now):

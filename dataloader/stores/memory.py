@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from dataloader.runtime import Signal, current_runtime
+from dataloader.runtime import Runtime, Signal, current_runtime
 from dataloader.stores.protocol import CacheInfo, Entry, Lease
 
 LEASE_KEPT_SECONDS: Final = 600
@@ -36,7 +36,7 @@ class _Slot:
 class _Data:
     # By name, key and version.
     caches: dict[str, dict[bytes, dict[bytes, _Slot]]] = field(default_factory=dict)
-    listeners: list[Callable[[bytes], None]] = field(default_factory=list)
+    listeners: dict[Callable[[bytes], None], Runtime] = field(default_factory=dict)
     slots_until_sweep: int = PAGE_SIZE
 
 
@@ -100,7 +100,7 @@ class MemoryStore:
         yield len(cache)
 
     async def notices(self) -> AsyncGenerator[bytes, None]:
-        runtime = current_runtime()
+        runtime, listeners = current_runtime(), self._data.listeners
         unread, arrived = deque([b""]), Signal(runtime)
 
         def hear(notice: bytes) -> None:
@@ -113,7 +113,10 @@ class MemoryStore:
                     runtime.call_from_thread(arrived.send)
 
         with _lock:
-            self._data.listeners.append(hear)
+            for listener, its_runtime in list(listeners.items()):
+                if its_runtime.is_closed():  # without cancelling its tasks
+                    listeners.pop(listener, None)
+            listeners[hear] = runtime
         try:
             while True:
                 with _lock:
@@ -123,7 +126,7 @@ class MemoryStore:
                 else:
                     yield notice
         finally:
-            self._data.listeners.remove(hear)  # with no lock, as the collector may run this
+            listeners.pop(hear, None)  # with no lock, as the collector may run this
 
     async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:
         with _lock:

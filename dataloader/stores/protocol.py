@@ -65,7 +65,10 @@ class Store(Protocol):
         """
 
     async def invalidate(self, name: str, keys: Sequence[bytes], notice: bytes) -> None:
-        """Delete these keys' records and leases in every version, then send the notice."""
+        """Delete these keys' records and leases in every version, then send the notice.
+
+        With no keys, it only sends the notice.
+        """
 
     def clear(self, name: str) -> AsyncGenerator[int, None]:
         """Delete every record and lease that the name has now.

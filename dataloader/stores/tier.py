@@ -34,6 +34,8 @@ class Tier:
         self.link = self.hub.link
         self.backlog = self.hub.attach(self)
         self.write_back = WriteBack(self)
+        if self.backlog:
+            self.backlog.deliver_later(options.store_timeout)
 
     async def look_up(self, batch: Batch) -> None:
         """Leave in the batch only what the callback must fetch."""
@@ -49,12 +51,6 @@ class Tier:
     async def flush(self) -> None:
         await self.write_back.flush()
         await self.backlog.wait_while_healthy()
-
-    async def aclose(self) -> None:
-        try:
-            await self.flush()
-        finally:
-            self.hub.detach(self)
 
     # Invalidating
 
@@ -85,13 +81,18 @@ class Tier:
         self.invalidate_later(list(self.stored_keys([key])))
 
     def forget(self, identities: list[Any] | None) -> None:
-        dispatcher = self.dispatcher
-        if identities is None:
+        """Another loader has invalidated or refreshed these, or all."""
+        dispatcher, keys = self.dispatcher, identities
+        if keys is not None and dispatcher.options.key is not None:
+            keys = [Keyed((identity,)) for identity in keys]
+        # Given up rather than voided: the store is not behind, so a refresh need not clear it.
+        current = dispatcher.flights.current
+        for key in current if keys is None else current.keys() & keys:
+            current[key].give_up_claim(key)
+        if keys is None:
             changes.forget_all(dispatcher.cache, dispatcher)
-        elif dispatcher.options.key is None:
-            changes.forget(dispatcher.cache, dispatcher, identities)
         else:
-            changes.forget(dispatcher.cache, dispatcher, [Keyed((each,)) for each in identities])
+            changes.forget(dispatcher.cache, dispatcher, keys)
 
     def distrust(self, key: Key, value: Any) -> None:
         """The store refused this answer, so an invalidation's notice may be on its way."""

@@ -32,9 +32,13 @@ class Claim(NamedTuple):
     lease: Lease
     for_refresh: bool
 
-    def fulfil(self, key: Key, value: Any, ttl: float | None, *, current: bool) -> None:
+    def fulfil(self, key: Key, value: Any, ttl: float | None) -> None:
         """The item has a value, or with `ABSENT` is missing."""
-        self.write_back.add_answer(self, key, value, ttl if current else 0)
+        self.write_back.add_answer(self, key, value, ttl)
+
+    def void(self) -> None:
+        """Its answer must not be kept, so nobody should wait for it."""
+        self.write_back.add_answer(self, None, ABSENT, 0)
 
     def give_up(self) -> None:
         self.write_back.add(_Write(self, None, ABSENT, None, 0))
@@ -145,16 +149,13 @@ class WriteBack:
             for claim, _, _, record, expires_at in writes
         ]
         accepted = await tier.attempt(store.write(tier.name, entries))
-        refreshed, overtaken = [], []
+        refreshed = []
         for write, was_accepted in zip(writes, accepted, strict=True):
-            if was_accepted:
-                if write.replaces:
-                    refreshed.append(write.claim.stored_key)
-            elif write.record is not None:
+            if was_accepted and write.replaces:
+                refreshed.append(write.claim.stored_key)
+            # A refresh is mostly refused for a later one, and must keep serving until that lands.
+            elif not was_accepted and write.record is not None and not write.claim.for_refresh:
                 tier.distrust(write.key, write.value)
-                if write.replaces:
-                    overtaken.append(write.claim.stored_key)
-        tier.invalidate_later(overtaken)
         if refreshed:
             tier.hub.tell(tier.name, refreshed, but=tier)
             notice = Notice(tier.hub.sender, tier.name, refreshed).pack()
