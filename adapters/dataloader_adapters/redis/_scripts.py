@@ -44,8 +44,7 @@ _WRITING: Final = """
 local LEASE_KEPT_SECONDS, NEVER = 600, 1e11
 
 -- A key of another type is a damaged entry, which must not fail every batch that has it.
-local function fields(key, ...)
-  local found = redis.pcall('HMGET', key, ...)
+local function checked(key, found)
   if not found.err then return found end
   if not string.find(found.err, 'WRONGTYPE') then error(found) end
   redis.call('UNLINK', key)
@@ -80,20 +79,23 @@ READ: Final = Script(
     """
 local state_field, record_field = 's' .. ARGV[1], 'r' .. ARGV[1]
 local new_token, lease_seconds, force = ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
-for i, key in ipairs(KEYS) do
-  local found = fields(key, state_field, record_field)
-  local expires_at, busy_until, token = parse(found[1])
-  if not force and found[2] and now < expires_at then
-    answers[i] = found[2]
-  elseif not force and now < busy_until then
-    answers[i] = false
-  else
-    if force or token == '' then token = new_token end
-    redis.call('HSET', key, state_field,
-               struct.pack('>dd', expires_at, now + lease_seconds) .. token)
-    tidy(key)
-    answers[i] = {token}
-  end
+
+local function lease(key, found)
+  local expires_at, busy_until, token = parse(checked(key, found)[1])
+  if not force and now < busy_until then return false end
+  if force or token == '' then token = new_token end
+  redis.call('HSET', key, state_field, struct.pack('>dd', expires_at, now + lease_seconds) .. token)
+  tidy(key)
+  return {token}
+end
+
+-- A hit makes as few calls and looks up as few globals as it can.
+local keys, try, unpack_state = KEYS, redis.pcall, struct.unpack
+for i = 1, #keys do
+  local found = try('HMGET', keys[i], state_field, record_field)
+  local state, record = found[1], found[2]
+  local hit = record and state and #state >= 16 and now < unpack_state('>d', state)
+  answers[i] = not force and hit and record or lease(keys[i], found)
 end
 """,
     _ANSWER,
@@ -106,7 +108,7 @@ WRITE: Final = Script(
     """
 for i, key in ipairs(KEYS) do
   local version, lease, expiry, record = unpack(ARGV, 4 * i - 3, 4 * i)
-  local expires_at, _, token = parse(fields(key, 's' .. version)[1])
+  local expires_at, _, token = parse(checked(key, redis.pcall('HMGET', key, 's' .. version))[1])
   answers[i] = lease == '' or (token ~= '' and lease == 'L' .. token)
   if answers[i] then
     if expiry == '' then

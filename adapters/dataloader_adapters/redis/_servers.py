@@ -50,15 +50,18 @@ class Server:
         """The script's answer for each key. It is given the shared arguments, then each key's."""
         if not keys:
             return []
-        words = [len(keys), *keys, *shared, *(word for each in own for word in each)]
+        words = [b"%d" % len(keys), *keys, *shared, *(word for each in own for word in each)]
         async with self._turns:
+            connection = await self._pool.get_connection()  # type: ignore[no-untyped-call]
             try:
                 try:
-                    reply = await self._client.execute_command("EVALSHA", script.sha, *words)
+                    reply = await _call(connection, [b"EVALSHA", script.sha, *words])
                 except NoScriptError:
-                    reply = await self._client.execute_command("EVAL", script.source, *words)
+                    reply = await _call(connection, [b"EVAL", script.source, *words])
             except (MovedError, ClusterCrossSlotError):
                 raise StoreError("this server is part of a cluster: use redis+cluster://") from None
+            finally:
+                await self._pool.release(connection)
         return _unpack(reply)
 
     async def find(self, pattern: bytes, kind: str | None) -> AsyncGenerator[list[bytes], None]:
@@ -166,6 +169,16 @@ class Cluster:
             for command in commands:
                 pipeline.execute_command(*command)
             return list(await pipeline.execute(raise_on_error=False))
+
+
+async def _call(connection: Connection, words: Arguments) -> Any:
+    """Packed here, as the driver's packer takes any type and is several times slower.
+
+    If either wait is cancelled, the driver closes the connection.
+    """
+    packed = b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
+    await connection.send_packed_command(b"*%d\r\n%b" % (len(words), packed))
+    return await connection.read_response()
 
 
 def _connection_class(address: Address) -> type[Connection]:

@@ -23,7 +23,7 @@ _MAX_LEASE_SECONDS: Final = 365 * 86_400
 
 
 class RedisStore:
-    """A `Store` on Redis 6.2 or later, or on Valkey. It needs asyncio.
+    """A `Store` on Redis 6 or later, or on Valkey. It needs asyncio.
 
     It connects on first use, and leaves timing out and trying again to its caller. A cancelled
     operation closes its connection, and has happened or not for each key.
