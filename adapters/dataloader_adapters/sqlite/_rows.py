@@ -18,6 +18,8 @@ from . import _log
 LEASE_KEPT_SECONDS: Final = 600
 PAGE_SIZE: Final = 500
 PAGE_BYTES: Final = 2**20
+# Fewer, as each may be on a page of its own, and a step has to fit a loader's `store_timeout`.
+KEYS_PER_CLEAR: Final = 200
 
 Answer = bytes | Lease | None
 
@@ -96,12 +98,12 @@ def clear_page(connection: Connection, name: str, first: bytes) -> tuple[int, by
             SELECT key FROM entries WHERE name = :name AND key >= :first UNION
             SELECT key FROM leases WHERE name = :name AND key >= :first ORDER BY key LIMIT :size
         )""",
-        {"name": name, "first": first, "size": PAGE_SIZE},
+        {"name": name, "first": first, "size": KEYS_PER_CLEAR},
     )
     for table in ("entries", "leases"):
         statement = f"DELETE FROM {table} WHERE name = ? AND key BETWEEN ? AND ?"
         connection.execute(statement, (name, first, last))
-    return count, _successor(last) if count == PAGE_SIZE else None
+    return count, _successor(last) if count == KEYS_PER_CLEAR else None
 
 
 def scan_page(connection: Connection, name: str, after: Entry | None) -> list[Entry]:

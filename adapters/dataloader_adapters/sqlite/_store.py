@@ -10,7 +10,7 @@ from dataloader.stores import CacheInfo, Entry, Lease
 
 from . import _log, _rows
 from ._file import File, NoFile, path_in
-from ._worker import Worker
+from ._worker import LONGEST_PAUSE, Worker
 
 Result = TypeVar("Result")
 
@@ -60,8 +60,12 @@ class SQLiteStore:
         first: bytes | None = b""
         with suppress(NoFile):
             while first is not None:
+                began = anyio.current_time()
                 count, first = await self._run(_rows.clear_page, name, first, write=True)
+                pause = min((anyio.current_time() - began) / 4, LONGEST_PAUSE)
                 yield count
+                if first is not None:
+                    await anyio.sleep(pause)  # SQLite's lock has no queue: let other writers in
 
     async def notices(self) -> AsyncGenerator[bytes, None]:
         position = await self._run(_log.end, create=True)

@@ -31,7 +31,7 @@ class _Job:
     work: Callable[[], Any]
     outcome: Future[Any] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)
-    due: float = 0
+    blocked: bool = False
 
 
 class Worker:
@@ -49,6 +49,8 @@ class Worker:
         self._jobs: dict[_Job, None] = {}
         self._current: _Job | None = None
         self._has_thread = self._closing = False
+        # One pause for all blocked jobs: if each polled, they would starve the lock's holder.
+        self._retry_at = 0.0
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """If cancelled it returns at once, and work that has not begun never does."""
@@ -106,9 +108,9 @@ class Worker:
                     break
                 now = time.monotonic()
                 for job in self._jobs:
-                    if job.due <= now:
+                    if not job.blocked or self._retry_at <= now:
                         return job
-                self._changed.wait(min(job.due for job in self._jobs) - now)
+                self._changed.wait(self._retry_at - now)
         return None
 
     def _try(self, job: _Job) -> None:
@@ -118,7 +120,8 @@ class Worker:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
                 now = time.monotonic()
-                job.due = now + min(max(SHORTEST_PAUSE, (now - job.since) / 20), LONGEST_PAUSE)
+                pause = min(max(SHORTEST_PAUSE, (now - job.since) / 20), LONGEST_PAUSE)
+                job.blocked, self._retry_at = True, now + pause
                 return
             self._file.close()
             cause = getattr(error, "strerror", None) or error
