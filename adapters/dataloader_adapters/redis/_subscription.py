@@ -17,7 +17,7 @@ MAX_SILENT_WAITS: Final = 4
 
 async def listen(server: Server | Cluster, pattern: bytes) -> AsyncGenerator[bytes, None]:
     """Yield `b""` once subscribed, then each message. Raises when the connection is lost."""
-    connection = None
+    connection = reading = None
     try:
         try:
             async with asyncio.timeout(CONNECTING_SECONDS):
@@ -27,19 +27,27 @@ async def listen(server: Server | Cluster, pattern: bytes) -> AsyncGenerator[byt
             raise StoreError(f"no connection in {CONNECTING_SECONDS:g} s") from None
         silent_waits = 0
         while silent_waits < MAX_SILENT_WAITS:
-            reply = await connection.read_response(
-                timeout=WAIT_SECONDS, push_request=True, disconnect_on_error=False
+            # A task, so that a wait can end without cancelling anything.
+            reading = reading or asyncio.create_task(
+                connection.read_response(push_request=True, disconnect_on_error=False)
             )
-            silent_waits = silent_waits + 1 if reply is None else 0
+            await asyncio.wait([reading], timeout=WAIT_SECONDS)
+            if not reading.done():
+                silent_waits += 1
+                if silent_waits == 1:
+                    await connection.send_command(*server.heartbeat)
+                continue
+            reply, reading, silent_waits = reading.result(), None, 0
             match reply:
                 case [b"psubscribe", *_]:
                     yield b""
                 case [b"pmessage", _, _, notice]:
                     yield notice
-                case None if silent_waits == 1:
-                    await connection.send_command(*server.heartbeat)
         raise StoreError(f"the subscription was silent for {WAIT_SECONDS * MAX_SILENT_WAITS:g} s")
     finally:
+        if reading is not None:
+            reading.cancel()
+            reading.add_done_callback(lambda task: task.cancelled() or task.exception())
         if connection is not None:
             with contextlib.suppress(TimeoutError):  # ending TLS waits for the other side
                 async with asyncio.timeout(CLOSING_SECONDS):
