@@ -26,5 +26,7 @@ async def test_a_timeout_in_notices_is_not_taken_for_the_end_of_the_loop():
     store = PollingStore(f"memory://{uuid.uuid4().hex}")
     async with DataLoader(echo, name="numbers", store=store, ttl=math.inf) as loader:
         for item in range(20):
+            for _ in range(item):  # so that batches start at every step of the polling
+                await asyncio.sleep(0)
             await loader.load(item)
     assert [cache.entries for cache in await store.list_caches()] == [20]
