@@ -40,6 +40,10 @@ def hub_for(runtime: Runtime, target: str | Store) -> Hub:
     return _hubs[address]
 
 
+async def _wait_for_ever(runtime: Runtime) -> None:
+    await runtime.promise(None)
+
+
 class Hub:
     def __init__(self, address: tuple[Runtime, str | int], link: Link) -> None:
         self.link = link
@@ -56,11 +60,13 @@ class Hub:
         self._linger: Cancellable | None = None
         self._task = link.runtime.spawn(self._live(), Context())
         self._task.add_done_callback(self._end)
+        # Only a shutdown cancels this one. The other is also cancelled by a store's own timeouts.
+        self._lookout = link.runtime.spawn(_wait_for_ever(link.runtime), Context())
 
     @property
     def ended(self) -> bool:
         """True from the moment that its loop starts to shut down: no task may be started then."""
-        return self._ended or bool(self._task.cancelling())
+        return self._ended or bool(self._lookout.cancelling())
 
     # Loaders come and go.
 
@@ -98,6 +104,7 @@ class Hub:
         if not self._ended:
             self.unregister()
             self._started.send()
+            self._lookout.cancel()
             if self._linger is not None:
                 self._linger.cancel()
 
