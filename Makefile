@@ -18,6 +18,7 @@ bench: $(DEV)/.installed
 	$(DEV)/bin/python -m benchmarks.graphql_query
 	$(DEV)/bin/python -m benchmarks.drop_in
 	$(DEV)/bin/python -m benchmarks.remote_loader
+	$(DEV)/bin/python -m benchmarks.stores
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check

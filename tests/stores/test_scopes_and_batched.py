@@ -68,8 +68,11 @@ async def test_batched_opens_its_resource_only_for_what_the_store_lacks(store_ur
 
 
 @pytest.mark.parametrize("store_url", ["memory"], indirect=True)
-async def test_batched_stores_under_the_name_of_its_function(store_url):
-    @batched(store=store_url, **SHARED)
+async def test_batched_stores_only_under_a_name_that_was_given(store_url):
+    with pytest.raises(ValueError, match="needs a name"):  # two functions may have the same
+        batched(store=store_url, **SHARED)
+
+    @batched(name="squares", store=store_url, **SHARED)
     async def squares(items, emit):
         emit.many((item, item**2) for item in items)
 

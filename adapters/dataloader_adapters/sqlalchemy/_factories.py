@@ -70,7 +70,9 @@ def _build(
     )
     items = Items(column, options.get("key"))
     fetcher = _Fetcher(source, query, items, str(column), lists=list_order is not None)
-    options = {"name": str(column), **options, "key": items.value_of}
+    # A store needs a name that was chosen: two loaders on one column may differ in `where`.
+    default_name = str(column) if options.get("store") is None else None
+    options = {"name": default_name, **options, "key": items.value_of}
     if not isinstance(source, AsyncSession):
         return DataLoader(fetcher.request_data, **options)
     return SessionLoader(

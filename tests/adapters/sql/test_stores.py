@@ -38,7 +38,7 @@ class BooksCodec:
 
 @pytest.fixture
 def shared():
-    return {"store": f"memory://{uuid4()}", "ttl": 60, "store_timeout": 30}
+    return {"name": "rows", "store": f"memory://{uuid4()}", "ttl": 60, "store_timeout": 30}
 
 
 @pytest.fixture
@@ -102,6 +102,9 @@ async def test_a_filtered_loader_with_its_own_name_shares_nothing(authors, sessi
     async with authors() as everyone:
         await everyone.load(1)
     options = {"where": Author.name != "a1", "codec": AuthorCodec(Author), **shared}
+    del options["name"]
+    with pytest.raises(ValueError, match="needs a name"):
+        by_key(sessions, Author, Author.id, **options)
     async with by_key(sessions, Author, Author.id, name="others", **options) as others:
         with pytest.raises(NotFound):
             await others.load(1)
