@@ -52,7 +52,7 @@ class Batch:
         self.probe = False
         # With `cancel_abandoned`: some callers have left, so settling the rest ends the call.
         self.half_abandoned = False
-        # Settling takes more than the usual steps: an item is void, watched, leased or abandoned.
+        # Settling takes more than the usual steps: an item is void, watched, leased or keyed.
         self.disturbed = False
         self.call: Call | None = None
         self.timer: Cancellable | None = None

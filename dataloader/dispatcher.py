@@ -224,7 +224,7 @@ class Dispatcher:
             self.send_singly(batch)
             return False
         self.mark_begun(batch)
-        if self.flights.watchers is not None:
+        if self.flights.watchers is not None or self.options.key is not None:
             batch.disturbed = True
         self.counters.batches += 1
         self.counters.retries += batch.is_retry

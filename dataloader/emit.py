@@ -12,6 +12,7 @@ from dataloader import changes, endings
 from dataloader.checks import check_seconds
 from dataloader.errors import ContractError, deliverable, show
 from dataloader.keys import Key, item_of
+from dataloader.requests import Gather
 
 if TYPE_CHECKING:
     from dataloader.batch import Batch
@@ -78,30 +79,46 @@ class Emitter:
 
     def _emit_function(self, usual_ttl: float | None) -> Callable[[Any, Any], None]:
         # This runs once for every item fetched. As a closure with the usual case of
-        # `Flights.resolve` written out, it takes half the time of an object with `__call__`.
-        batch, identify, thread = self._batch, self._identify, self._thread
-        unemitted, waiters = self._unemitted, batch.waiters
+        # `Flights.resolve` and `Gather.resolve` written out, it takes half the time.
+        batch, thread, unemitted = self._batch, self._thread, self._unemitted
+        waiters = batch.waiters
         cache, current = batch.dispatcher.cache, batch.dispatcher.flights.current
 
         def emit(item: Any, value: Any, *, ttl: float | None = usual_ttl) -> None:
-            if ttl is not usual_ttl and ttl is not None:
-                check_seconds("emit's ttl", ttl)
-            identity = item if identify is None else identify(item)
+            if ttl is not None or batch.disturbed or get_ident() != thread:
+                return self._emit(item, value, ttl)
             try:
-                key = unemitted.pop(identity)
+                key = unemitted.pop(item)
             except (KeyError, TypeError):
-                return self._refuse(item, identity)
-            if batch.disturbed or get_ident() != thread:
-                return self._on_loop(batch.dispatcher.flights.resolve, batch, key, value, ttl)
+                return self._refuse(item, item)
             del current[key]
             values = cache.values
-            if ttl is None and len(values) < cache.capacity and key not in values:
+            if len(values) < cache.capacity and key not in values:
                 values[key] = value
             else:
-                cache.put(key, value, ttl)
-            waiters.pop(key).resolve(key, value)
+                cache.put(key, value, None)
+            waiter = waiters.pop(key)
+            if type(waiter) is Gather and waiter.remaining > 1:
+                waiter.values[key] = value
+                waiter.remaining -= 1
+            else:
+                waiter.resolve(key, value)
 
         return emit
+
+    def _emit(self, item: Any, value: Any, ttl: float | None) -> None:
+        batch = self._batch
+        if ttl is not None and ttl is not batch.dispatcher.options.ttl:
+            check_seconds("emit's ttl", ttl)
+        identity = item if self._identify is None else self._identify(item)
+        try:
+            key = self._unemitted.pop(identity)
+        except (KeyError, TypeError):
+            return self._refuse(item, identity)
+        if get_ident() == self._thread:
+            batch.dispatcher.flights.resolve(batch, key, value, ttl)
+        else:
+            self._on_loop(batch.dispatcher.flights.resolve, batch, key, value, ttl)
 
     def _many(self, pairs: Mapping[Any, Any] | Iterable[Any], *, ttl: Any = _USUAL) -> None:
         if ttl is _USUAL:

@@ -71,16 +71,19 @@ class DataLoader(Generic[Item, Value]):
         while it is queued, it is not fetched.
         """
         # A hit makes no Python call: each would add a third to its time.
-        key = item if self._identify is None else keyed(self._identify, item)
+        if self._identify is not None:
+            item = keyed(self._identify, item)  # type: ignore[assignment]
         try:
-            future = self._instant_hits.get(key)
+            future = self._instant_hits.get(item)
         except TypeError:
-            require_hashable([key])
+            require_hashable([item])
             raise
-        if future is not None and self._runtime.probe._thread_id == get_ident():
-            self._counters.hits += 1
-            return future
-        return reads.load(self._bound(), key)
+        if self._runtime.probe._thread_id != get_ident():
+            return reads.load(self._bound(), item)
+        if future is None:
+            return reads.load(self._dispatcher, item)  # type: ignore[arg-type]
+        self._counters.hits += 1
+        return future
 
     @overload
     def load_many(

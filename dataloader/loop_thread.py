@@ -12,6 +12,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
+from dataloader.runtime import UNKNOWN, current_runtime
+
 # An error crosses as a value, as a future would replace or overlook some kinds.
 Outcome: TypeAlias = tuple[Any, Exception | None]
 
@@ -22,15 +24,20 @@ class LoopThread(threading.Thread):
         self.users = 0
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
+        self._serving = self._loop.create_task(self._serve())
         self.start()
 
     def run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            stopped = runner.get_loop().create_task(self._stopping.wait())
-            while not stopped.done():
+            while not self._serving.done():
                 # A callback that raised one of these has failed its items. Others need the loop.
                 with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                    self._loop.run_until_complete(stopped)
+                    runner.get_loop().run_until_complete(self._serving)
+
+    async def _serve(self) -> None:
+        # Callers come from other threads, so an idle loop does not mean that none is on its way.
+        current_runtime().runnable = UNKNOWN
+        await self._stopping.wait()
 
     def submit(self, start: Callable[[], Awaitable[Any]]) -> concurrent.futures.Future[Outcome]:
         async def work() -> Outcome:

@@ -8,6 +8,7 @@ from dataloader.errors import logger
 VARIABLE: Final = "DATALOADER_MULTIPLEX"
 PROBE_INTERVAL: Final = 60.0
 
+_RAW_VARIABLE: Final = VARIABLE if os.name == "nt" else VARIABLE.encode()
 _WORDS: Final = {
     **dict.fromkeys(("", "1", "true", "on", "yes"), True),
     **dict.fromkeys(("0", "false", "off", "no"), False),
@@ -45,6 +46,9 @@ class Multiplexing:
 
 
 def _from_environment() -> bool:
+    # Asking `os.environ` for an unset name raises twice inside, which is half of building a loader.
+    if _RAW_VARIABLE not in getattr(os.environ, "_data", (_RAW_VARIABLE,)):
+        return True
     text = os.environ.get(VARIABLE, "")
     setting = _WORDS.get(text.strip().lower())
     if setting is None:

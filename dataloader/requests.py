@@ -64,7 +64,7 @@ class Single(Request):
 class Gather(Request):
     """A `load_many`. It holds its own values, as a small cache may evict them before the end."""
 
-    __slots__ = ("_asked", "_return_exceptions", "_values")
+    __slots__ = ("_asked", "_return_exceptions", "values")
 
     def __init__(
         self,
@@ -76,11 +76,11 @@ class Gather(Request):
     ) -> None:
         Request.__init__(self, dispatcher, keys)
         self._asked = asked
-        self._values = values
+        self.values = values
         self._return_exceptions = return_exceptions
 
     def resolve(self, key: Key, value: Any) -> None:
-        self._values[key] = value
+        self.values[key] = value
         self.remaining -= 1
         if not self.remaining:
             self.finish()
@@ -95,7 +95,7 @@ class Gather(Request):
 
     def finish(self) -> None:
         self._stop_waiting()
-        values = self._values
+        values = self.values
         self.promise.resolve(None, [values[key] for key in self._asked])
 
 

@@ -98,6 +98,7 @@ class _ForeignLoopProbe:
 
 
 NOT_RUNNING: Final = _NotRunning()
+UNKNOWN: Final = object()
 
 
 @types.coroutine
@@ -112,7 +113,7 @@ def _raise(error: BaseException) -> None:
 class Runtime:
     """An asyncio loop. All the loaders on a loop share one."""
 
-    __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe")
+    __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe", "runnable")
 
     needs_async_with = False
     # The turns with no new item after which a partial batch leaves. A caller that awaits twice
@@ -125,6 +126,8 @@ class Runtime:
         self._loop = loop
         self.call_soon: Callable[..., object] = loop.call_soon
         self.call_later: Callable[..., Cancellable] = loop.call_later
+        # The loop's queue of callbacks that are ready to run, if it shows one.
+        self.runnable: object = getattr(loop, "_ready", UNKNOWN)
         self.probe: Probe
         self.now: Callable[[], float]
         if getattr(loop, "_thread_id", None) == get_ident():

@@ -26,12 +26,13 @@ def start_ticking(dispatcher: Dispatcher) -> None:
 
 async def _tick(dispatcher: Dispatcher, on_cancel: partial[None]) -> None:
     planner, runtime = dispatcher.planner, dispatcher.runtime
-    ready = planner.turn(runtime.quiet_turns)
+    # When nothing else is ready to run, no caller is on its way, and more turns would be wasted.
+    ready = planner.turn(runtime.quiet_turns if runtime.runnable else 0)
     while planner.held:
         for batch in ready:
             dispatcher.submit(batch)
         await runtime.next_turn()
-        ready = planner.turn(runtime.quiet_turns)
+        ready = planner.turn(runtime.quiet_turns if runtime.runnable else 0)
     task, dispatcher.ticker = dispatcher.ticker, None
     assert task is not None
     task.remove_done_callback(on_cancel)

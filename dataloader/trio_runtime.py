@@ -19,7 +19,15 @@ import trio
 
 from dataloader.errors import DataLoaderError
 from dataloader.keys import Key
-from dataloader.runtime import NOT_RUNNING, Cancellable, PromiseOwner, Result, Runtime, Task
+from dataloader.runtime import (
+    NOT_RUNNING,
+    UNKNOWN,
+    Cancellable,
+    PromiseOwner,
+    Result,
+    Runtime,
+    Task,
+)
 from dataloader.waiter import Waiter
 
 
@@ -125,6 +133,7 @@ class TrioRuntime(Runtime):
         self._token = trio.lowlevel.current_trio_token()
         self._unstarted: deque[tuple[_TrioTask, Coroutine[Any, Any, None], Context]] = deque()
         self.probe = _Running()
+        self.runnable = UNKNOWN
         self.now = trio.lowlevel.current_clock().current_time
         self.call_soon, self.call_later = self._call_soon, self._call_later
         trio.lowlevel.spawn_system_task(self._notice_the_end)
