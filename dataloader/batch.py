@@ -65,6 +65,13 @@ class Batch:
         # With a store: since when its items have waited for another worker's fetch.
         self.put_off_since: float | None = None
 
+    def heir(self) -> Batch:
+        """An empty batch that carries on this one's fetch, for the items that are moved to it."""
+        heir = Batch(self.dispatcher, self.group)
+        heir.begun, heir.attempt, heir.is_retry = self.begun, self.attempt, self.is_retry
+        heir.needed_by = self.needed_by and set(self.needed_by)
+        return heir
+
     def join(self, key: Key, waiter: Waiter) -> None:
         present = self.waiters[key]
         if present is NOBODY:

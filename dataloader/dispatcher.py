@@ -13,15 +13,14 @@ from dataloader.errors import LoaderClosed, Overloaded, show
 from dataloader.flights import Flights
 from dataloader.keys import Key, item_of
 from dataloader.limiter import slots_for
-from dataloader.multiplex import Multiplexing
+from dataloader.multiplex import Multiplexing, send_singly
 from dataloader.nesting import current_call
 from dataloader.options import Options
 from dataloader.planner import Planner
-from dataloader.requests import Refresh
 from dataloader.runtime import Promise, Runtime, Signal, Task
 from dataloader.stats import Counters
 from dataloader.ticker import start_ticking
-from dataloader.waiter import NOBODY, Waiter
+from dataloader.waiter import Waiter
 
 if TYPE_CHECKING:
     from dataloader.stores.tier import Tier
@@ -118,13 +117,6 @@ class Dispatcher:
             current[key].join(key, waiter)
         return len(new)
 
-    def refresh(self, request: Refresh) -> None:
-        current = self.flights.current
-        begun = {key: current[key] for key in request.keys if key in current and current[key].begun}
-        self.fetch([key for key in request.keys if key not in begun], request)
-        for key, batch in begun.items():
-            request.follow(batch, key)
-
     def _overloaded(self, count: int) -> Overloaded:
         return Overloaded(
             f"{self.options.label} has {self.flights.pending} items pending, and {count} more "
@@ -180,26 +172,9 @@ class Dispatcher:
             if len(batch.waiters) > 1 and self.multiplexing.claim_probe(self.runtime.now()):
                 batch.probe = True
             elif self.tier is None or batch.claims is not None:  # else it is looked up whole first
-                self.send_singly(batch)
+                send_singly(batch)
                 return
         self.slots.submit(batch)
-
-    def send_singly(self, batch: Batch) -> None:
-        singles: dict[Key, Batch] = {}
-        for key, waiter in list(batch.waiters.items()):
-            if waiter is NOBODY:
-                self.flights.drop(batch, key)
-                continue
-            single = singles[key] = Batch(self, batch.group)
-            single.single, single.begun = True, batch.begun
-            single.attempt, single.is_retry = batch.attempt, batch.is_retry
-            if batch.claims is not None:
-                single.claims, single.disturbed = {}, True
-            single.needed_by = batch.needed_by and set(batch.needed_by)
-            self.flights.move(key, batch, single)
-        self.retire(batch, singles)
-        for single in singles.values():
-            self.slots.submit(single)
 
     # Calls run.
 
@@ -221,7 +196,7 @@ class Dispatcher:
             batch.probe = False  # it has shrunk, and one item proves nothing
         if not batch.waiters or not (self.multiplexing.on or batch.single or batch.probe):
             batch.call = None
-            self.send_singly(batch)
+            send_singly(batch)
             return False
         self.mark_begun(batch)
         if self.flights.watchers is not None or self.options.key is not None:

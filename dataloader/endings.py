@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dataloader.cache import ABSENT, NOT_FOUND
 from dataloader.errors import USER_ERRORS, MultiplexUnsupported, deliverable, logger
 from dataloader.keys import Key, item_of
+from dataloader.multiplex import send_singly
 from dataloader.retry import delay_after
 from dataloader.waiter import BACKGROUND, NOBODY
 
@@ -78,7 +79,7 @@ def _fall_back(batch: Batch, refusal: Exception) -> bool:
     dispatcher.multiplexing.fall_back(dispatcher.runtime.now(), dispatcher.options.label, refusal)
     batch.is_retry = False
     _withdraw_paused_views(batch)
-    dispatcher.send_singly(batch)
+    send_singly(batch)
     return True
 
 

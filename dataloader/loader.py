@@ -3,24 +3,20 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextvars import copy_context
 from dataclasses import replace
 from threading import get_ident
 from typing import Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from dataloader import changes, reads
-from dataloader.cache import ABSENT, NOT_FOUND, Cache
+from dataloader.binding import Binding
+from dataloader.cache import ABSENT, NOT_FOUND
 from dataloader.callbacks import as_async
 from dataloader.checks import check_plain_function
-from dataloader.dispatcher import Dispatcher
 from dataloader.emit import Emit
-from dataloader.errors import LoaderClosed
 from dataloader.keys import Key, keyed, keys_of, require_hashable
-from dataloader.multiplex import Multiplexing
 from dataloader.observers import Observer
 from dataloader.options import DEFAULTS, LoaderOptions, checked
-from dataloader.runtime import UNBOUND, Runtime, binding_lock, current_runtime
-from dataloader.stats import Counters, State, Stats
+from dataloader.stats import State, Stats
 from dataloader.view import View
 
 Item = TypeVar("Item")
@@ -28,7 +24,7 @@ Value = TypeVar("Value")
 Default = TypeVar("Default")
 
 
-class DataLoader(Generic[Item, Value]):
+class DataLoader(Binding, Generic[Item, Value]):
     """Caches items, and fetches the ones it lacks in batches through `request_data`.
 
     `request_data(items, emit)` gets a list of distinct items and calls `emit(item, value)` for
@@ -41,17 +37,8 @@ class DataLoader(Generic[Item, Value]):
         request_data: Callable[[list[Item], Emit[Item, Value]], object],
         **options: Unpack[LoaderOptions[Item, Value]],
     ) -> None:
-        self._request_data = as_async("request_data", request_data)
-        self._options = settings = checked(options) if options else DEFAULTS
-        self._identify = settings.key
-        self._context = copy_context() if settings.context is None else settings.context
-        self._multiplexing = Multiplexing(settings.multiplex)
-        self._cache = Cache(settings.max_cache_size)
-        self._instant_hits: dict[Key, asyncio.Future[Value]] = self._cache.instant_hits
-        self._counters = Counters()
-        self._runtime: Runtime = UNBOUND
-        self._dispatcher: Dispatcher | None = None
-        self._closed = False
+        settings = checked(options) if options else DEFAULTS
+        Binding.__init__(self, as_async("request_data", request_data), settings)
 
     def __repr__(self) -> str:
         name = "" if self._options.name is None else f" {self._options.name!r}"
@@ -226,16 +213,7 @@ class DataLoader(Generic[Item, Value]):
         if dispatcher is not None:
             await dispatcher.wait_closed()
 
-    def _close(self) -> Dispatcher | None:
-        dispatcher = self._dispatcher_for_change()
-        self._closed = True
-        self._runtime = UNBOUND
-        self._cache.forget_futures()
-        if dispatcher is not None:
-            dispatcher.close()
-        return dispatcher
-
-    # Keys and loops
+    # Items become keys. `@batched` checks their type here.
 
     def _key_of(self, item: Item) -> Key:
         key = item if self._identify is None else keyed(self._identify, item)
@@ -249,56 +227,3 @@ class DataLoader(Generic[Item, Value]):
         keys = keys_of(items, self._identify)
         require_hashable(keys)
         return keys
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise LoaderClosed(f"{self._options.label} is closed")
-
-    def _bound(self, entering: bool = False) -> Dispatcher:
-        """The dispatcher on the running loop, made at first use and after a loop has closed."""
-        if self._runtime.probe._thread_id == get_ident():
-            return self._dispatcher  # type: ignore[return-value]
-        self._require_open()
-        with binding_lock:
-            dispatcher = self._live_dispatcher()
-            if dispatcher is not None:
-                if not dispatcher.runtime.is_current():
-                    raise self._wrong_loop()
-                return dispatcher
-            runtime = current_runtime()
-            if runtime.needs_async_with and not entering:
-                raise RuntimeError(f"on Trio, use {self._options.label} inside `async with loader`")
-            dispatcher = Dispatcher(
-                runtime,
-                self._request_data,
-                self._options,
-                self._context,
-                self._cache,
-                self._counters,
-                self._multiplexing,
-            )
-            if self._dispatcher is not None:
-                self._cache.forget_futures()
-                if dispatcher.tier is not None:  # nobody heard invalidations between the loops
-                    self._cache.forget_all()
-                self._multiplexing.shift_clock(runtime.now() - self._runtime.now())
-            self._cache.follow_clock(runtime.now)
-            self._dispatcher, self._runtime = dispatcher, runtime
-            return dispatcher
-
-    def _live_dispatcher(self) -> Dispatcher | None:
-        dispatcher = self._dispatcher
-        return None if dispatcher is None or dispatcher.runtime.is_closed() else dispatcher
-
-    def _dispatcher_for_change(self) -> Dispatcher | None:
-        """A change needs no running loop, but must not race one in another thread."""
-        dispatcher = self._live_dispatcher()
-        if dispatcher and not dispatcher.runtime.is_current() and dispatcher.runtime.is_running():
-            raise self._wrong_loop()
-        return dispatcher
-
-    def _wrong_loop(self) -> RuntimeError:
-        return RuntimeError(
-            f"{self._options.label} belongs to another event loop, which is still open: "
-            "use it from that loop's thread, or build one loader for each loop"
-        )

@@ -1,9 +1,15 @@
 """Whether a loader sends batches or single items."""
 
+from __future__ import annotations
+
 import os
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from dataloader.errors import logger
+from dataloader.waiter import NOBODY
+
+if TYPE_CHECKING:
+    from dataloader.batch import Batch
 
 VARIABLE: Final = "DATALOADER_MULTIPLEX"
 PROBE_INTERVAL: Final = 60.0
@@ -43,6 +49,23 @@ class Multiplexing:
     def shift_clock(self, seconds: float) -> None:
         if self._next_probe is not None:
             self._next_probe += seconds
+
+
+def send_singly(batch: Batch) -> None:
+    """Give each item that is still wanted a batch of its own."""
+    dispatcher, singles = batch.dispatcher, {}
+    for key, waiter in list(batch.waiters.items()):
+        if waiter is NOBODY:
+            dispatcher.flights.drop(batch, key)
+            continue
+        single = singles[key] = batch.heir()
+        single.single = True
+        if batch.claims is not None:
+            single.claims, single.disturbed = {}, True
+        dispatcher.flights.move(key, batch, single)
+    dispatcher.retire(batch, singles)
+    for single in singles.values():
+        dispatcher.slots.submit(single)
 
 
 def _from_environment() -> bool:

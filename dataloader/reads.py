@@ -127,7 +127,7 @@ async def refresh(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
     else:
         fetched = keys
     request = Refresh(dispatcher, list(dict.fromkeys(fetched)))
-    dispatcher.refresh(request)
+    request.start()
     if watchers is not None:
         watchers.refreshing(watchers.by_key if keys is None else keys)
         watchers.followed(request.followed_keys())

@@ -140,7 +140,14 @@ class Refresh(Request):
         self._first_error: Exception | None = None
         self.following: dict[Batch, list[Key]] = {}
 
-    def follow(self, batch: Batch, key: Key) -> None:
+    def start(self) -> None:
+        current = self.dispatcher.flights.current
+        begun = {key: current[key] for key in self.keys if key in current and current[key].begun}
+        self.dispatcher.fetch([key for key in self.keys if key not in begun], self)
+        for key, batch in begun.items():
+            self._follow(batch, key)
+
+    def _follow(self, batch: Batch, key: Key) -> None:
         if batch.followers is None:
             batch.followers = {}
         batch.followers[self] = None
@@ -162,7 +169,7 @@ class Refresh(Request):
         due = [key for key in keys if key not in heirs]
         for key in keys:
             if key in heirs:
-                self.follow(heirs[key], key)
+                self._follow(heirs[key], key)
         try:
             # A fetch that has begun by now did so after the refresh, so it is good to join.
             self.dispatcher.fetch(due, self, bounded=False)

@@ -116,9 +116,8 @@ class Lookup:
         left = since + dispatcher.options.lease_timeout - now
         if left <= 0:
             return
-        later = Batch(dispatcher, batch.group)
-        later.begun, later.put_off_since = True, since
-        later.needed_by = batch.needed_by and set(batch.needed_by)
+        later = batch.heir()
+        later.put_off_since = since
         for key in keys:
             dispatcher.flights.move(key, batch, later)
         delay = min(max(SHORTEST_POLL, (now - since) / 4), LONGEST_POLL, left)
