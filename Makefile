@@ -1,10 +1,11 @@
 # Each target makes the virtual environment that it needs. Choose the interpreter that they are
 # made from with `make test PYTHON=python3.12`.
 PYTHON ?= python3
+SOAK_SECONDS ?= 600
 DEV := .venv
 DEMO := .venv-demo
 
-.PHONY: demo test bench lint
+.PHONY: demo test bench soak lint
 
 demo: $(DEMO)/.installed
 	$(DEMO)/bin/dataloader demo
@@ -19,6 +20,9 @@ bench: $(DEV)/.installed
 	$(DEV)/bin/python -m benchmarks.drop_in
 	$(DEV)/bin/python -m benchmarks.remote_loader
 	$(DEV)/bin/python -m benchmarks.stores
+
+soak: $(DEV)/.installed
+	$(DEV)/bin/python -m benchmarks.soak --seconds $(SOAK_SECONDS)
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check
