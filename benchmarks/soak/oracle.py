@@ -55,31 +55,36 @@ class Oracle:
         self, versions: MutableSequence[int], board: Board, index: int, findings: Findings
     ) -> None:
         self._versions, self._board, self._index, self._findings = versions, board, index, findings
-        self._own = [0] * CHANGING_ITEMS
+        self._invalidated = [0] * CHANGING_ITEMS
+        self._refreshed = [0] * CHANGING_ITEMS
         self.travelling: deque[tuple[float, Mapping[int, int]]] = deque()
 
     def invalidated(self, versions: Mapping[int, int], *, delivered: bool) -> None:
-        _lift(self._own, versions)
+        _lift(self._invalidated, versions)
         if delivered:
             _lift(self._board.delivered, versions)
         self.travelling.append((time.monotonic(), versions))
 
     def refreshed(self, versions: Mapping[int, int]) -> None:
-        _lift(self._own, versions)
+        _lift(self._refreshed, versions)
 
     def floor(self, item: int) -> Floor:
-        own, others = version_in(self._own, item), version_in(self._board.travelled, item)
-        return (own, "this process") if own >= others else (others, "another process")
+        floors = (
+            (version_in(self._invalidated, item), "own invalidate"),
+            (version_in(self._refreshed, item), "own refresh"),
+            (version_in(self._board.travelled, item), "another's invalidate"),
+        )
+        return max(floors, key=lambda floor: floor[0])
 
     def floor_of_store(self, item: int) -> Floor:
-        return version_in(self._board.delivered, item), "the store"
+        return version_in(self._board.delivered, item), "an invalidate in the store"
 
     def check(self, item: int, answer: Row | NotFound, floor: Floor, asked_at: float) -> None:
         findings, (lowest, promise) = self._findings, floor
         highest = version_in(self._versions, item)
         findings.counts["answers"] += 1
         if lowest:
-            findings.counts[f"answers bound by {promise}"] += 1
+            findings.counts[f"answers after {promise}"] += 1
         if isinstance(answer, NotFound):
             real = answer.item == item and any(is_deleted(item, v) for v in range(highest + 1))
             recent = any(is_deleted(item, v) for v in range(lowest, highest + 1))
@@ -90,7 +95,7 @@ class Oracle:
             if is_short_lived(item):
                 self._check_age(item, read_at, asked_at)
         if not (real and recent):
-            kind = f"stale answer, invalidated in {promise}" if real else "wrong answer"
+            kind = f"stale answer after {promise}" if real else "wrong answer"
             findings.fail(kind, f"item {item} gave {answer!r}, not version {lowest} to {highest}")
 
     def _check_age(self, item: int, read_at: float, asked_at: float) -> None:

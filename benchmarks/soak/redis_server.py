@@ -1,10 +1,12 @@
-"""A Redis of our own, on loopback, that saves nothing and can be killed or frozen."""
+"""A Redis of our own, on loopback, that saves nothing and can be killed, frozen or paused."""
 
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+
+import redis
 
 from benchmarks.soak.source import HOST
 
@@ -36,6 +38,12 @@ class RedisServer:
         self._process.send_signal(signal.SIGSTOP)
         time.sleep(seconds)
         self._process.send_signal(signal.SIGCONT)
+
+    def hold_writes(self, seconds: float) -> None:
+        """Its data and subscriptions stay, and a write whose client gives up is lost."""
+        with redis.Redis.from_url(self.url) as client:
+            client.client_pause(round(seconds * 1000), all=False)
+        time.sleep(seconds)
 
     def _start(self) -> None:
         command = ["redis-server", "--bind", HOST, "--port", str(self._port), "--save", ""]

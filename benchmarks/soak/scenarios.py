@@ -18,14 +18,15 @@ from benchmarks.soak.worker import STORE_TIMEOUT, Plan, work
 
 FAULTY_SOURCE = Behaviour(fault_share=0.03)
 WORKERS = 4
-SECONDS_BETWEEN_OUTAGES = 20
+SECONDS_BETWEEN_OUTAGES = 15
 GRACE_SECONDS = 8 * HANG_SECONDS  # Every check after the load may use up its own wait.
 
 Job = Callable[[], Coroutine[Any, Any, Findings]]
 
 # A run that saw none of one of these has shown nothing about it, and fails.
 ALONE_MUST_SEE = (
-    "answers bound by this process",
+    "answers after own invalidate",
+    "answers after own refresh",
     "cancellations",
     "invalidations",
     "refreshes",
@@ -34,8 +35,8 @@ ALONE_MUST_SEE = (
 )
 SHARED_MUST_SEE = (
     *ALONE_MUST_SEE,
-    "answers bound by another process",
-    "answers bound by the store",
+    "answers after another's invalidate",
+    "answers after an invalidate in the store",
     "store hits",
     "store errors",
 )
@@ -72,6 +73,7 @@ def overloaded(seconds: float, seed: int) -> list[Findings]:
 def _cause_outages(redis: RedisServer, board: Board, seconds: float) -> None:
     outages = (
         partial(redis.restart, 0.5),
+        partial(redis.hold_writes, 1.5 * STORE_TIMEOUT),
         partial(redis.freeze, 1.5 * STORE_TIMEOUT),
         partial(redis.restart, 0),  # so quick that a worker may see no operation fail
         partial(redis.restart, 3),
