@@ -52,6 +52,7 @@ PUBLIC_NAMES = {
     "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
     "dataloader_adapters.loadtest": [
         "Capacity",
+        "Replay",
         "Report",
         "Thresholds",
         "Workload",

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ._errors import UsageError
+from ._loadtest_arguments import declare_loadtest
 from ._output import STANDARD_OUTPUT, open_output
 
 _URL_HELP = "a running TensorBoard, as shown in the browser"
@@ -32,6 +33,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         ("demo", "show what batching and caching save, in requests and time", _declare_demo),
         ("scalars", "show or export the scalar series of a TensorBoard", _declare_scalars),
         ("store", "list, copy, move or remove the caches in a shared store", _declare_store),
+        ("loadtest", "measure what a loader holds under a steady load", _declare_loadtest),
     ]:
         declare_options(commands.add_parser(name, help=summary, description=summary))
 
@@ -114,6 +116,11 @@ def _declare_store(parser: argparse.ArgumentParser) -> None:
             default=30.0,
             help="give up on a store that takes this long over one step (default: %(default)g)",
         )
+
+
+def _declare_loadtest(parser: argparse.ArgumentParser) -> None:
+    declare_loadtest(parser)
+    _declare_connection(parser)
 
 
 def _declare_connection(parser: argparse.ArgumentParser) -> None:

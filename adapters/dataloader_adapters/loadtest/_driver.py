@@ -12,8 +12,9 @@ import psutil
 
 from ._checks import check_count, check_number
 from ._recorder import Durations, LoaderCounts, Recorder
+from ._replay import Replay
 from ._report import DROPPED, UNANSWERED, UNSENT, Driver, Report
-from ._schedule import Schedule
+from ._schedule import Schedule, schedule_for
 from ._target import check_loader
 from ._workload import Request, Workload
 
@@ -28,7 +29,7 @@ _CANCELLATION_WAIT = 1
 
 async def run(
     loader: Any,
-    workload: Workload,
+    workload: Workload | Replay,
     *,
     rate: float | None = None,
     duration: float | None = None,
@@ -40,6 +41,7 @@ async def run(
 ) -> Report:
     """Send `rate` requests a second to `loader.load_many` for `duration` seconds, on asyncio.
 
+    A `Replay` of a trace needs neither number: without `rate`, it keeps its own times.
     `warmup` seconds of the same load come first and are not measured. Afterwards, answers get
     `grace` seconds to arrive. A request that finds `max_in_flight` others waiting is dropped.
     Setting `stop` ends the run at once, with a report. `progress(seconds, requests, errors)` is
@@ -51,7 +53,7 @@ async def run(
     check_loader(loader, invalidates=workload.invalidations > 0)
     check_number("grace", grace, zero=True)
     check_count("max_in_flight", max_in_flight)
-    schedule = Schedule(workload, rate, duration, warmup)
+    schedule = schedule_for(workload, rate, duration, warmup)
     driver = _Driver(loader, schedule, warmup, max_in_flight, stop or asyncio.Event(), progress)
     try:
         await driver.send_all(schedule.duration + grace)
@@ -192,7 +194,7 @@ class _Driver:
         [lag] = self._lags.at([99])
         hit_ratio, calls, saved, sizes = (self._counts or LoaderCounts(self._loader)).finish()
         return Report(
-            rate=requests / max(duration, 1e-6) if rate is None else rate,
+            rate=requests / (duration or elapsed) if rate is None else rate,
             duration=duration,
             interrupted=interrupted,
             requests=requests,

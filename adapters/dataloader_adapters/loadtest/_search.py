@@ -9,6 +9,7 @@ from typing import Any
 
 from ._checks import check_number
 from ._driver import Progress, run
+from ._replay import Replay
 from ._report import Report, Thresholds
 from ._target import opened
 from ._workload import Workload
@@ -38,7 +39,7 @@ def for_search(thresholds: Thresholds) -> Thresholds:
 
 async def find_max_rate(
     factory: Callable[[], Any],
-    workload: Workload,
+    workload: Workload | Replay,
     thresholds: Thresholds,
     *,
     duration: float,
