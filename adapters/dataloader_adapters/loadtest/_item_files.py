@@ -15,6 +15,7 @@ _HEADING = re.compile(r"([a-z_ ]*[_ ])?(item|key|id)s?", re.IGNORECASE)
 _UNIT = re.compile(r"[ _]*(\(s\)|\[s\]|_s|seconds)$")
 _TIME_LIKE = re.compile(r"t|ts|at|when|offset|seconds|(date)?time([ _(].*|stamp.*)?|.*[_ ]time")
 _DELIMITERS = ",;\t|"
+_TITLE_LINES = 10
 _YEAR_5000 = 1e11
 
 Lines = Iterator[tuple[int, str]]
@@ -113,6 +114,8 @@ def _table_rows(lines: Lines, skipped: int, delimiter: str, column: str | None) 
                 item_at, header = cells.index(filled[0]), [""] * len(cells)
             elif cells == header:
                 continue
+            elif not any(header) and line <= _TITLE_LINES and _name(cells[0]) in _ITEM_NAMES:
+                raise BadLine(line, "this seems to be the header: remove what is above it")
             cells += [""] * (len(header) - len(cells))
             unnamed = cells[len(header) :] if any(header) else cells[item_at + 1 :]
             if any(unnamed):

@@ -1,0 +1,106 @@
+import tracemalloc
+from itertools import islice
+
+import pytest
+
+from dataloader_adapters.loadtest import Replay
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def replay(name, content, **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Replay(tmp_path / name, **options)
+
+    return replay
+
+
+def first(replay, count):
+    return [item for _, items, _ in islice(replay._requests(), count) for item in items]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "7\n8"),
+        ("a.txt", "\ufeff\r\nUser ID\r\n 7 \r\n\r\n8\r\n"),
+        ("a.txt", "7\r8\r"),
+        ("a.csv", '"7"\n"8"\n'),
+        ("a.csv", "7,\n8,\n,\n"),
+        ("a.csv", "\ufeffname,ID\r\nAda,7\r\n,\r\nname,ID\r\nBob,8\r\n"),
+        ("a.csv", "sep=;\nitem;note\n7;a,b\n8\n"),
+        ("a.jsonl", "\ufeff7\r\n\r\n8\r\n"),
+        ("a.log", '{"item": 7}\n{"item": 8, "by": "x"}\n'),
+    ],
+)
+def test_files_as_they_are_saved_give_the_same_items(replay, name, content):
+    assert first(replay(name, content), 3) == [7, 8, 7]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "time,item\n0,7\n1.5,8\n"),
+        ("a.csv", "Item;Time (s)\n7;10\n8;11,5\n"),
+        ("a.txt", "timestamp\tuser\n2024-01-01T00:00:00Z\t7\n2024-01-01 01:00:01.5+01:00\t8\n"),
+        ("a.jsonl", '{"time": 1700000000.1, "item": 7}\n{"time": 1700000001.6, "items": [8]}\n'),
+    ],
+)
+def test_traces(replay, name, content):
+    assert list(replay(name, content)._trace()) == [(0, [7], False), (1.5, [8], False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "items"),
+    [
+        ("a.txt", "ada\nb, c\n", {}, ["ada", "b, c"]),
+        ("a.txt", "7\nx\n", {"item_type": str}, ["7", "x"]),
+        ("a.txt", "007\n8\n", {"item_type": int}, [7, 8]),
+        ("a.csv", "sku\n7\n8\n", {"column": "SKU"}, [7, 8]),
+        ("a.jsonl", '7\n"7"\n', {}, [7, "7"]),
+        ("a.jsonl", '7\n"7"\n', {"item_type": int}, [7, 7]),
+        ("a.jsonl", '{"item": ["a", 1]}\n{"items": [2, 3]}', {}, [("a", 1), 2, 3]),
+        ("a.txt", "1\n2\n3\n", {"items_per_request": 2}, [1, 2, 3, 1]),
+    ],
+)
+def test_the_type_of_items(replay, name, content, options, items):
+    assert first(replay(name, content, **options), 2) == items
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "\n \n", "holds no items"),
+        ("a.txt", "7\n\nx\n", "line 3: 'x' is not a plain integer"),
+        ("a.txt", "007\n008\n", "line 1: '007' may be a number or text"),
+        ("a.txt", b"a\n\xe9\n", "line 2: this is not UTF-8"),
+        ("a.txt", "7\n".encode("utf-16"), "line 1: this is not UTF-8"),
+        ("a.csv", "0.1,7\n", "line 1: cannot tell where the items are"),
+        ("a.csv", "item\n1,234\n", "line 2: more columns"),
+        ("a.csv", "Export\ntime,item\n0,a\n", "line 2: more columns"),
+        ("a.csv", "Export\n\nitem\nada\n", "line 3: this seems to be the header"),
+        ("a.csv", "ts,item\n0,7\n", "line 1: if 'ts' holds seconds"),
+        ("a.csv", "time,item\n\n2,7\n1,8\n", "line 4: the time goes backwards"),
+        ("a.csv", "time,item\n01/02/2024,7\n", "line 2: the time '01/02/2024' is neither"),
+        ("a.csv", "time,item\n1700000000000,7\n", "line 2: .* milliseconds"),
+        ("a.csv", "time,item\n0,\n", "line 2: the item is empty"),
+        ("a.csv", 'item\n"a\n', "line 2: not valid CSV"),
+        ("a.jsonl", "7\n{\n", "line 2: not valid JSON"),
+        ("a.jsonl", '{"time": 0, "item": 1}\n2\n', "line 2: only one of this and line 1"),
+    ],
+)
+def test_a_fault_names_its_line(replay, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        replay(name, content)
+
+
+def test_a_long_file_is_not_held_in_memory(tmp_path):
+    (path := tmp_path / "a.txt").write_text("".join(f"{n}\n" for n in range(20_000)))
+    tracemalloc.start()
+    try:
+        total = sum(items[0] for _, items, _ in islice(Replay(path)._requests(), 20_000))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert total == sum(range(20_000))
+    assert peak < 600_000
