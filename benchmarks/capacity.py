@@ -4,11 +4,11 @@ Run with `python -m benchmarks.capacity`. It starts the soak's source, without f
 """
 
 import asyncio
-import contextlib
 import gc
+import math
 import selectors
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -26,7 +26,8 @@ from dataloader_adapters import loadtest
 LATENCY, CONNECTIONS, CACHE_SIZE = 0.005, 16, 10_000
 WORKLOAD = loadtest.Workload(population=1_000_000, zipf=1.0, items_per_request=20)
 THRESHOLDS = loadtest.Thresholds(max_p99=0.05, max_error_rate=0)
-WARMUP, DURATION, SECONDS_FOR_EACH = 1.5, 3, 45
+WARMUP, DURATION, GRACE, SECONDS_FOR_EACH = 1, 2.5, 0.25, 45
+PRECISION, TRIES = 0.05, 3
 EXHAUSTED = 0.9  # the share of a resource at which it counts as having run out
 STARVED = 0.1  # the share of a trial for which the loop may have had work and no CPU
 
@@ -70,7 +71,7 @@ class QueryPerItem:
 class Contender:
     name: str
     build: Callable[[Client], Any]
-    start_rate: float = 1_000
+    start_rate: float = 2_000
 
 
 CONTENDERS = (
@@ -96,7 +97,7 @@ CONTENDERS = (
         ),
     ),
     Contender("no loader, a query a request", QueryPerRequest),
-    Contender("no loader, a query an item", QueryPerItem, start_rate=50),
+    Contender("no loader, a query an item", QueryPerItem, start_rate=100),
 )
 
 
@@ -124,41 +125,107 @@ class Usage:
     items_per_query: float
 
 
-class Trials:
-    """Builds a contender for each trial, on new connections, and measures what it uses."""
+@dataclass(frozen=True)
+class Trial:
+    report: loadtest.Report
+    usage: Usage
 
-    def __init__(self, contender: Contender, source: Source, selector: TimedSelector) -> None:
-        self.usages: list[Usage | None] = []
-        self._contender, self._source, self._selector = contender, source, selector
+    @property
+    def starved(self) -> bool:
+        return self.usage.loop_busy - self.usage.loop_cpu > STARVED
 
-    @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[Any]:
-        client, tasks = Client(self._source.port), asyncio.all_tasks()
-        loader = self._contender.build(client)
+    @property
+    def exhausted(self) -> str | None:
+        usage = self.usage
+        # The loop comes first: one that is behind also holds its connections for longer.
+        if usage.loop_busy >= EXHAUSTED:
+            if self.starved:
+                return None
+            return "driver" if self.report.driver.own_cpu > usage.loop_cpu / 2 else "loader's CPU"
+        if usage.source_cpu >= EXHAUSTED:
+            return "source's CPU"
+        return "source's connections" if usage.connections >= EXHAUSTED else None
+
+    def describe_limit(self) -> list[str]:
+        usage, own = self.usage, self.report.driver.own_cpu
+        shares = usage.connections, usage.source_cpu, max(0, usage.loop_cpu - own), own
+        otherwise = "unclear: a busy machine" if self.starved else "nothing: pauses broke the p99"
+        return [
+            f"{self.report.rate:,.0f}",
+            f"{usage.items_per_query:.1f}",
+            *(f"{share:.0%}" for share in shares),
+            self.exhausted or otherwise,
+        ]
+
+
+@dataclass(frozen=True)
+class Search:
+    contender: Contender
+    source: Source
+    selector: TimedSelector
+
+    async def row(self) -> list[str]:
+        """Double the rate until it fails, then bisect, for as long as the time lasts.
+
+        Unlike `find_max_rate`, this repeats a trial that failed with nothing exhausted: one pause
+        of the machine would otherwise set the result.
+        """
+        held: Trial | None = None
+        failed: Trial | None = None
+        rate, tries = self.contender.start_rate, 0
+        last_start = time.monotonic() + SECONDS_FOR_EACH - WARMUP - DURATION - GRACE
+        while time.monotonic() < last_start:
+            trial, tries = await self._trial(rate), tries + 1
+            if not THRESHOLDS.breaches(trial.report):
+                held = trial
+            elif trial.exhausted or tries == TRIES or failed is None:
+                failed = trial
+            if trial is not held and not trial.exhausted and tries < TRIES:
+                continue
+            if failed is not None and held is not None and failed.report.rate <= held.report.rate:
+                failed = None
+            tries = 0
+            if held is None or failed is None:
+                rate *= 0.5 if held is None else 2
+            elif failed.report.rate > held.report.rate * (1 + PRECISION):
+                rate = math.sqrt(held.report.rate * failed.report.rate)
+            else:
+                break
+        best = ["none", ""]
+        if held is not None:
+            best = [f"{held.report.rate:,.0f}", f"{held.report.latency.p99 * 1000:.0f} ms"]
+        return [self.contender.name, *best, *(failed.describe_limit() if failed else [""] * 7)]
+
+    async def _trial(self, rate: float) -> Trial:
+        """On a new loader and new connections."""
+        gc.collect()
+        client, tasks = Client(self.source.port), asyncio.all_tasks()
+        loader = self.contender.build(client)
         rows = await loader.load_many([3, 1, 3, 2])
         check([row[0] for row in rows], expect=[3, 1, 3, 2])
-        measuring = asyncio.create_task(self._measure(client))
-        try:
-            yield loader
-            await asyncio.wait([measuring], timeout=0.1)
-        finally:
-            self.usages.append(measuring.result() if measuring.done() else None)
-            # The peers cannot be closed, and their backlog must not slow the next trial.
-            while left := asyncio.all_tasks() - tasks:
-                for task in left:
-                    task.cancel()
-                await asyncio.gather(*left, return_exceptions=True)
-            client.pool.close()
+        report, usage = await asyncio.gather(
+            loadtest.run(
+                loader, WORKLOAD, rate=rate, duration=DURATION, warmup=WARMUP, grace=GRACE
+            ),
+            self._measure(client),
+        )
+        # The peers cannot be closed, and their backlog must not slow the next trial.
+        while left := asyncio.all_tasks() - tasks:
+            for task in left:
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+        client.pool.close()
+        return Trial(report, usage)
 
     async def _measure(self, client: Client) -> Usage:
-        source = psutil.Process(self._source.pid)
+        source = psutil.Process(self.source.pid)
 
         def totals() -> tuple[float, ...]:
             return (
                 time.monotonic(),
                 client.pool.busy_seconds / CONNECTIONS,
                 sum(source.cpu_times()[:2]),
-                self._selector.idle_seconds,
+                self.selector.idle_seconds,
                 time.thread_time(),
                 client.items_fetched,
                 client.pool.queries,
@@ -180,53 +247,6 @@ class Trials:
         )
 
 
-def what_ran_out(report: loadtest.Report, usage: Usage) -> str:
-    # The loop comes first: one that is behind also holds its connections for longer.
-    if usage.loop_busy - usage.loop_cpu > STARVED:
-        return "unclear: the machine was busy"
-    if usage.loop_busy >= EXHAUSTED:
-        return "driver" if report.driver.own_cpu > usage.loop_cpu / 2 else "loader's CPU"
-    if usage.source_cpu >= EXHAUSTED:
-        return "source's CPU"
-    if usage.connections >= EXHAUSTED:
-        return "source's connections"
-    return "nothing: a pause broke the p99"
-
-
-def describe_limit(report: loadtest.Report, usage: Usage) -> list[str]:
-    own = report.driver.own_cpu
-    shares = usage.connections, usage.source_cpu, max(0, usage.loop_cpu - own), own
-    return [
-        f"{report.rate:,.0f}",
-        f"{usage.items_per_query:.1f}",
-        *(f"{share:.0%}" for share in shares),
-        what_ran_out(report, usage),
-    ]
-
-
-async def search(contender: Contender, source: Source, selector: TimedSelector) -> list[str]:
-    """A row of the table. If time runs out, the rates held and failed are further apart."""
-    trials, stop = Trials(contender, source, selector), asyncio.Event()
-    timer = asyncio.get_running_loop().call_later(SECONDS_FOR_EACH, stop.set)
-    capacity = await loadtest.find_max_rate(
-        trials.opened,
-        WORKLOAD,
-        THRESHOLDS,
-        start_rate=contender.start_rate,
-        warmup=WARMUP,
-        duration=DURATION,
-        grace=0.25,
-        stop=stop,
-    )
-    timer.cancel()
-    p99 = f"{capacity.held.latency.p99 * 1000:.0f} ms" if capacity.held else ""
-    row = [contender.name, f"{capacity.rate:,.0f}", p99]
-    for report, usage in zip(capacity.trials, trials.usages, strict=True):
-        if report is capacity.failed and usage is not None:
-            return row + describe_limit(report, usage)
-    return row + [""] * 6 + ["not measured"]
-
-
 def main() -> None:
     print(f"{describe_machine()}. The columns after 'failed at' describe that trial.")
     print_header(
@@ -242,7 +262,7 @@ def main() -> None:
 def measure(contender: Contender, source: Source) -> list[str]:
     selector = TimedSelector()
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
-        return runner.run(search(contender, source, selector))
+        return runner.run(Search(contender, source, selector).row())
 
 
 if __name__ == "__main__":

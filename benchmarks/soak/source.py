@@ -127,6 +127,8 @@ class Pool:
         self._port = port
         self._slots = asyncio.Semaphore(size)
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+        # asyncio holds a reader weakly, so a task that nobody else holds could be freed mid-query.
+        self._in_use: set[asyncio.StreamReader] = set()
 
     async def read(self, items: list[int], receive: Callable[[list[Any]], object]) -> None:
         """Pass the rows to `receive` as they arrive. A fault may come after some of them."""
@@ -164,6 +166,7 @@ class Pool:
             pair = (
                 self._idle.pop() if self._idle else await asyncio.open_connection(HOST, self._port)
             )
+            self._in_use.add(pair[0])
             try:
                 yield pair
             except BaseException:
@@ -172,5 +175,6 @@ class Pool:
             else:
                 self._idle.append(pair)
             finally:
+                self._in_use.remove(pair[0])
                 self.queries += 1
                 self.busy_seconds += time.monotonic() - began
