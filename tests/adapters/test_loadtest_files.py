@@ -31,6 +31,9 @@ def first(replay, count):
         ("a.csv", "sep=;\nitem;note\n7;a,b\n8\n"),
         ("a.jsonl", "\ufeff7\r\n\r\n8\r\n"),
         ("a.log", '{"item": 7}\n{"item": 8, "by": "x"}\n'),
+        ("a.log", '{ "item": 7 }\n{ "item": 8 }\n'),
+        ("a.txt", '"id"\n"7"\n"8"\n'),
+        ("a.txt", "id\n7\n\ufeffid\n8\n"),
     ],
 )
 def test_files_as_they_are_saved_give_the_same_items(replay, name, content):
@@ -75,6 +78,8 @@ def test_the_type_of_items(replay, name, content, options, items):
         ("a.txt", "007\n008\n", "line 1: '007' may be a number or text"),
         ("a.txt", b"a\n\xe9\n", "line 2: this is not UTF-8"),
         ("a.txt", "7\n".encode("utf-16"), "line 1: this is not UTF-8"),
+        ("a.txt", "0.1,7\n", "line 1: .* a header such as time,item"),
+        ("a.txt", "user_id,age\nada,36\n", "line 1: cannot tell where the items are"),
         ("a.csv", "0.1,7\n", "line 1: cannot tell where the items are"),
         ("a.csv", "item\n1,234\n", "line 2: more columns"),
         ("a.csv", "Export\ntime,item\n0,a\n", "line 2: more columns"),
@@ -92,6 +97,14 @@ def test_the_type_of_items(replay, name, content, options, items):
 def test_a_fault_names_its_line(replay, name, content, message):
     with pytest.raises(ValueError, match=message):
         replay(name, content)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_a_header_above_text_is_no_item(replay, name):
+    for header in ["userId", "UserID", "user-id", "users.id", "uuid", "Email", "username", "SKU"]:
+        assert first(replay(name, f"{header}\nada\nbob\n"), 3) == ["ada", "bob", "ada"]
+    for item in ["david", "DAVID", "monkey", "key7"]:
+        assert first(replay(name, f"{item}\nbob\n"), 2) == [item, "bob"]
 
 
 def test_a_long_file_is_not_held_in_memory(tmp_path):

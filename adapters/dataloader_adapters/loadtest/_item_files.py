@@ -11,7 +11,11 @@ from typing import Any, NamedTuple
 
 _ITEM_NAMES = ("item", "items", "key", "id")
 _TIME_NAMES = ("time", "timestamp")
-_HEADING = re.compile(r"([a-z_ ]*[_ ])?(item|key|id)s?", re.IGNORECASE)
+# `id`, `User ID`, `user-id` and `userId`, but not `david` or `monkey`.
+_HEADING = re.compile(
+    r"(?i:([a-z_ .-]*[_ .-])?(item|key|id|[gu]uid|sku|slug|url|email|name|username|userid)s?)"
+    r"|[A-Za-z]*[a-z](Item|Key|Id|ID|Name)s?"
+)
 _UNIT = re.compile(r"[ _]*(\(s\)|\[s\]|_s|seconds)$")
 _TIME_LIKE = re.compile(r"t|ts|at|when|offset|seconds|(date)?time([ _(].*|stamp.*)?|.*[_ ]time")
 _DELIMITERS = ",;\t|"
@@ -41,7 +45,7 @@ def read_rows(text: Iterator[str], suffix: str, column: str | None) -> Iterator[
         return
     first = found[1].strip()
     lines = chain([found], lines)
-    if suffix in (".jsonl", ".ndjson", ".json") or first.startswith('{"'):
+    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'{\s*"', first):
         yield from _json_rows(lines, column)
         return
     if declared := re.fullmatch(r"sep=(.)", first):  # a spreadsheet's note of its delimiter
@@ -49,14 +53,20 @@ def read_rows(text: Iterator[str], suffix: str, column: str | None) -> Iterator[
         yield from _table_rows(lines, found[0], declared[1], column)
         return
     delimiter = max(_DELIMITERS, key=found[1].count)
-    names = {_name(cell) for cell in first.split(delimiter)}
-    has_columns = len(names) > 1 and names & {*_ITEM_NAMES, *_TIME_NAMES}
-    if suffix in (".csv", ".tsv") or column is not None or has_columns:
+    if suffix in (".csv", ".tsv") or column is not None or _starts_a_table(first, delimiter):
         yield from _table_rows(lines, found[0] - 1, delimiter, column)
         return
-    if _HEADING.fullmatch(first):
-        next(lines)
-    yield from (Row(n, None, [line.strip()], True) for n, line in lines if line.strip())
+    skipped = ("", first) if _HEADING.fullmatch(first) else ("",)  # joined files repeat a header
+    yield from (
+        Row(n, None, [line.strip()], True) for n, line in lines if line.strip() not in skipped
+    )
+
+
+def _starts_a_table(first: str, delimiter: str) -> bool:
+    """Whether a first line shows CSV in a file whose name does not, such as a pipe."""
+    cells = [cell.strip(' "') for cell in first.split(delimiter)]
+    is_header = any(_HEADING.fullmatch(cell) or _name(cell) in _TIME_NAMES for cell in cells)
+    return (len(cells) > 1 and is_header) or first[0] == first[-1] == '"'
 
 
 def _numbered(text: Iterator[str]) -> Lines:

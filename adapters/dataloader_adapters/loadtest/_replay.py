@@ -106,7 +106,8 @@ class Replay:
         if other and only_numbers:
             raise BadLine(
                 other.line,
-                f"{other.items[0][:40]!r} may be a number or text: give item_type=int or str",
+                f"{other.items[0][:40]!r} may be a number or text: give item_type=int or str."
+                " If it is several columns, start the file with a header such as time,item",
             )
         self._as_integers = integer is not None
 
