@@ -110,7 +110,19 @@ def test_stopping_reports_what_is_waiting():
 
     report = virtually(main())
     assert (report.interrupted, report.errors_by_type) == (True, {"(unanswered)": 200})
-    assert (report.duration, report.latency.max) == (about(2), about(2))
+    assert (report.duration, report.latency.max) == (about(2), about(2.5))
+
+
+def test_stopping_a_healthy_loader_shows_no_errors():
+    async def main():
+        stop = asyncio.Event()
+        asyncio.get_running_loop().call_later(1.995, stop.set)
+        target = Plain(lambda items: asyncio.sleep(0.2))
+        return await run(target, ALL_NEW, rate=100, duration=3600, stop=stop)
+
+    report = virtually(main())
+    assert (report.interrupted, report.requests, report.errors) == (True, 200, 0)
+    assert (report.duration, report.latency.max) == (about(2), about(0.2))
 
 
 def test_a_rate_beyond_the_driver_ends_on_time_and_says_so():

@@ -1,6 +1,7 @@
 """The open loop: requests go out when they are due, whatever became of the earlier ones."""
 
 import asyncio
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ _LAG_LIMIT = 0.01
 # While catching up, the loop gets a turn this often, or no answer could arrive.
 _LONGEST_BURST = 0.005
 _CANCELLATION_WAIT = 1
+# Without it, whatever a healthy loader was fetching at a stop would count as an error.
+_GRACE_AFTER_STOP = 0.5
 
 
 async def run(
@@ -44,8 +47,8 @@ async def run(
     A `Replay` of a trace needs neither number: without `rate`, it keeps its own times.
     `warmup` seconds of the same load come first and are not measured. Afterwards, answers get
     `grace` seconds to arrive. A request that finds `max_in_flight` others waiting is dropped.
-    Setting `stop` ends the run at once, with a report. `progress(seconds, requests, errors)` is
-    called about ten times a second.
+    Setting `stop` ends the sending at once and cuts `grace` to half a second; there is still a
+    report. `progress(seconds, requests, errors)` is called about ten times a second.
 
     Cancelling this cancels the requests that are waiting and gives no report. The loader stays
     open in any case.
@@ -57,7 +60,7 @@ async def run(
     driver = _Driver(loader, schedule, warmup, max_in_flight, stop or asyncio.Event(), progress)
     try:
         await driver.send_all(schedule.duration + grace)
-        await driver.wait_for_answers(schedule.duration + grace)
+        await driver.wait_for_answers(schedule.duration + grace, min(grace, _GRACE_AFTER_STOP))
         return driver.finish(rate)
     finally:
         await driver.cancel_waiting()
@@ -77,6 +80,7 @@ class _Driver:
         self._schedule = schedule
         self._max_in_flight = max_in_flight
         self._stop = stop
+        self._stopped_at = math.inf
         self._progress = progress
         self._recorder = Recorder(schedule.duration)
         self._lags = Durations(2)
@@ -93,14 +97,16 @@ class _Driver:
     def _now(self) -> float:
         return self._clock() - self._zero
 
-    def _goes_on(self) -> bool:
+    def _goes_on(self, after_stop: float = 0) -> bool:
         if (now := self._now()) >= self._next_tick:
             self._next_tick = now + _TICK
             self._sample_memory()
             if self._progress is not None:
                 recorder = self._recorder
                 self._progress(max(now, 0), len(recorder.latencies), recorder.errors.total())
-        return not self._stop.is_set()
+        if self._stop.is_set():
+            self._stopped_at = min(self._stopped_at, now)
+        return now < self._stopped_at + after_stop - 1e-9
 
     def _sample_memory(self) -> None:
         self._peak_memory = max(self._peak_memory, self._process.memory_info().rss)
@@ -169,8 +175,10 @@ class _Driver:
             self._recorder.record(due, self._now() - due, error)
         self._own_time += perf_counter() - began
 
-    async def wait_for_answers(self, deadline: float) -> None:
-        while self._waiting and self._goes_on() and (left := deadline - self._now()) > 1e-9:
+    async def wait_for_answers(self, deadline: float, after_stop: float) -> None:
+        while (
+            self._waiting and self._goes_on(after_stop) and (left := deadline - self._now()) > 1e-9
+        ):
             await asyncio.sleep(min(left, _TICK / 10))
 
     def finish(self, rate: float | None) -> Report:
@@ -180,7 +188,8 @@ class _Driver:
         for future, due in self._waiting.items():
             recorder.record(due, now - due, _error_of(future) if future.done() else UNANSWERED)
         # What had only just fallen due when the run was stopped is no failure.
-        late = now - _LAG_LIMIT if interrupted else now
+        ended = min(now, self._stopped_at)
+        late = ended - _LAG_LIMIT if interrupted else now
         if self._overdue is not None and self._overdue[0] < late:
             for due, count in [(self._overdue[0], 1), *self._schedule.skip_until(late)]:
                 recorder.record(due, now - due, UNSENT, count)
@@ -188,7 +197,7 @@ class _Driver:
                     self._lags.add(now - due, count)
 
         duration = self._schedule.duration
-        duration = min(max(now, 0), duration) if interrupted else duration
+        duration = min(max(ended, 0), duration) if interrupted else duration
         elapsed = max(now, duration, 1e-6)
         requests, errors = len(recorder.latencies), recorder.errors.total()
         [lag] = self._lags.at([99])
