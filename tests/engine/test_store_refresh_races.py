@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.kit import start
+from tests.engine.kit import settle, start
 from tests.engine.store_kit import load, world_fixture  # noqa: F401
 
 
@@ -33,3 +33,19 @@ async def test_a_failed_refresh_does_not_undo_the_same_loaders_last_one(world, s
     assert isinstance(second.error, OSError)
     assert await world.here.contents() in ({}, {1: "new"})
     assert other.peek(1) in (None, "new")
+
+
+async def test_a_refresh_voided_while_it_takes_its_lease_leaves_no_old_copy(world, source, held):
+    loader, other = await world.local(held), await world.remote(source)
+    world.here.hold("hear")
+    await other.invalidate([1])
+    await load(other, 1)
+    world.here.hold("force")
+    job = await start(lambda: loader.refresh([1]))
+    world.here._gates.pop("hear").set()
+    await settle()
+    await load(loader, 1)
+    await world.here.release()
+    await held.calls[0].answer({1: "new"})
+    await job.result()
+    assert loader.peek(1) in (None, "new")
