@@ -20,6 +20,7 @@ bench: $(DEV)/.installed
 	$(DEV)/bin/python -m benchmarks.drop_in
 	$(DEV)/bin/python -m benchmarks.remote_loader
 	$(DEV)/bin/python -m benchmarks.stores
+	$(DEV)/bin/python -m benchmarks.capacity
 
 soak: $(DEV)/.installed
 	$(DEV)/bin/python -m benchmarks.soak --seconds $(SOAK_SECONDS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Final
 
-from dataloader import endings
+from dataloader import changes, endings
 from dataloader.batch import Batch
 from dataloader.errors import StoreError
 from dataloader.keys import Key
@@ -41,6 +41,7 @@ class Lookup:
             if _refreshes(batch.waiters[key]):
                 self._refreshing.add(stored)
                 self._forced[stored] = key
+        refreshing = list(self._forced.values())
         if self._forced or tier.backlog or tier.write_back.replacing:
             outdated = (self._forced, tier.backlog, tier.write_back.replacing)
             wanted = {k: key for k, key in wanted.items() if not any(k in o for o in outdated)}
@@ -51,6 +52,13 @@ class Lookup:
                 self._busy.clear()
         # With no lease a refresh cannot replace the stored value, so that has to go.
         tier.invalidate_later([stored for stored in self._forced if stored in self._refreshing])
+        # While a refresh that was voided had no lease to void, a load may have read the old record.
+        current = self._dispatcher.flights.current
+        voided = [
+            key for key in refreshing if key in batch.waiters and current.get(key) is not batch
+        ]
+        if voided:
+            changes.forget(self._dispatcher.cache, self._dispatcher, voided)
         tier.hub.note_fetch()
         self._put_off([key for key in self._busy if key in batch.waiters])
 
@@ -60,6 +68,9 @@ class Lookup:
         if wanted:
             await self._read(wanted, force=False)
         if self._forced:
+            # A new lease would void that of our last refresh, whose answer is still on its way.
+            if not self._tier.write_back.replacing.keys().isdisjoint(self._forced):
+                await self._tier.write_back.flush()
             await self._read(self._forced, force=True)
             self._forced = {}
 

@@ -85,10 +85,6 @@ class Tier:
         dispatcher, keys = self.dispatcher, identities
         if keys is not None and dispatcher.options.key is not None:
             keys = [Keyed((identity,)) for identity in keys]
-        # Given up rather than voided: the store is not behind, so a refresh need not clear it.
-        current = dispatcher.flights.current
-        for key in current if keys is None else current.keys() & keys:
-            current[key].give_up_claim(key)
         if keys is None:
             changes.forget_all(dispatcher.cache, dispatcher)
         else:

@@ -35,7 +35,10 @@ async def test_a_failed_refresh_does_not_undo_the_same_loaders_last_one(world, s
     assert other.peek(1) in (None, "new")
 
 
-async def test_a_refresh_voided_while_it_takes_its_lease_leaves_no_old_copy(world, source, held):
+@pytest.mark.parametrize("gets_its_lease", [True, False])
+async def test_a_refresh_voided_while_it_takes_its_lease_leaves_no_old_copy(
+    world, source, held, gets_its_lease
+):
     loader, other = await world.local(held), await world.remote(source)
     world.here.hold("hear")
     await other.invalidate([1])
@@ -45,6 +48,8 @@ async def test_a_refresh_voided_while_it_takes_its_lease_leaves_no_old_copy(worl
     world.here._gates.pop("hear").set()
     await settle()
     await load(loader, 1)
+    if not gets_its_lease:
+        world.here.failing.add("force")
     await world.here.release()
     await held.calls[0].answer({1: "new"})
     await job.result()
