@@ -50,11 +50,11 @@ class Scaling:
 
 
 COMPARISONS = (
-    Comparison("10,000 new items in one `load_many`", workloads.new_items, 3),
+    Comparison("10,000 new items in one `load_many`", workloads.new_items, 4),
     Comparison("10,000 cached items in one `load_many`", workloads.cached_items, 30),
-    Comparison("500 new loaders, 20 items each", workloads.short_lived_loaders, 1.5),
-    Comparison("10,000 tasks, one `load` each", workloads.task_per_item, 1),
-    Comparison("`await load` of one cached item, repeated", workloads.one_cached_item, 0.5),
+    Comparison("500 new loaders, 20 items each", workloads.short_lived_loaders, 2),
+    Comparison("10,000 tasks, one `load` each", workloads.task_per_item, 1.3),
+    Comparison("`await load` of one cached item, repeated", workloads.one_cached_item, 1),
     Comparison("`await load` of 10,000 cached items, once each", workloads.each_cached_item, None),
     Comparison("bytes held per cached item", workloads.bytes_held, 2, whole_bytes),
     Comparison(

@@ -14,7 +14,7 @@ from itertools import repeat
 from math import inf
 from typing import Any, Final
 
-from dataloader.keys import Key
+from dataloader.keys import Key, values_at
 from dataloader.stats import State
 
 ABSENT: Final = object()
@@ -92,7 +92,7 @@ class Cache:
         if not values or (self.missing and not self.missing.isdisjoint(keys)):
             return None
         try:
-            found = [values[key] for key in keys]
+            found = values_at(values, keys)
         except KeyError:
             return None
         if self.deadlines:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from asyncio import _get_running_loop
 from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import replace
 from threading import get_ident
@@ -16,6 +17,7 @@ from dataloader.emit import Emit
 from dataloader.keys import Key, keyed, keys_of, require_hashable
 from dataloader.observers import Observer
 from dataloader.options import DEFAULTS, LoaderOptions, checked
+from dataloader.runtime import LOOP_LOOKUP_IS_CHEAP
 from dataloader.stats import State, Stats
 from dataloader.view import View
 
@@ -65,7 +67,11 @@ class DataLoader(Binding, Generic[Item, Value]):
         except TypeError:
             require_hashable([item])
             raise
-        if self._runtime.probe._thread_id != get_ident():
+        if (
+            _get_running_loop() is not self._runtime.loop
+            if LOOP_LOOKUP_IS_CHEAP
+            else self._runtime.probe._thread_id != get_ident()
+        ):
             return reads.load(self._bound(), item)
         if future is None:
             return reads.load(self._dispatcher, item)  # type: ignore[arg-type]

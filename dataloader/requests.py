@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from dataloader.keys import Key, values_at
 from dataloader.nesting import nest
 from dataloader.waiter import Waiter
 
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from dataloader.batch import Batch
     from dataloader.call import Call
     from dataloader.dispatcher import Dispatcher
-    from dataloader.keys import Key
     from dataloader.runtime import Promise
 
 
@@ -95,8 +95,7 @@ class Gather(Request):
 
     def finish(self) -> None:
         self._stop_waiting()
-        values = self.values
-        self.promise.resolve(None, [values[key] for key in self._asked])
+        self.promise.resolve(None, values_at(self.values, self._asked))
 
 
 class Feed(Request):

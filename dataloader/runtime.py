@@ -98,7 +98,9 @@ class _ForeignLoopProbe:
 
 
 NOT_RUNNING: Final = _NotRunning()
-UNKNOWN: Final = object()
+UNKNOWN: Final[Any] = object()
+# From Python 3.12, asking for the running loop makes no system call, and beats a `Probe`.
+LOOP_LOOKUP_IS_CHEAP: Final = sys.version_info >= (3, 12)
 
 
 @types.coroutine
@@ -113,7 +115,7 @@ def _raise(error: BaseException) -> None:
 class Runtime:
     """An asyncio loop. All the loaders on a loop share one."""
 
-    __slots__ = ("__weakref__", "_loop", "call_later", "call_soon", "now", "probe", "runnable")
+    __slots__ = ("__weakref__", "call_later", "call_soon", "loop", "now", "probe", "runnable")
 
     needs_async_with = False
     # The turns with no new item after which a partial batch leaves. A caller that awaits twice
@@ -123,7 +125,7 @@ class Runtime:
     next_turn: Callable[[], Awaitable[None]] = staticmethod(_yield_once)
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+        self.loop = loop
         self.call_soon: Callable[..., object] = loop.call_soon
         self.call_later: Callable[..., Cancellable] = loop.call_later
         # The loop's queue of callbacks that are ready to run, if it shows one.
@@ -138,16 +140,16 @@ class Runtime:
     def is_current(self) -> bool:
         if self.probe._thread_id == get_ident():
             return True
-        if self.probe is NOT_RUNNING or asyncio._get_running_loop() is not self._loop:
+        if self.probe is NOT_RUNNING or asyncio._get_running_loop() is not self.loop:
             return False
-        self.probe = _ForeignLoopProbe(self._loop)  # the loop has moved to this thread
+        self.probe = _ForeignLoopProbe(self.loop)  # the loop has moved to this thread
         return True
 
     def is_running(self) -> bool:
         return self.probe._thread_id is not None
 
     def is_closed(self) -> bool:
-        return self.probe is NOT_RUNNING or self._loop.is_closed()
+        return self.probe is NOT_RUNNING or self.loop.is_closed()
 
     async def within(self, seconds: float, work: Awaitable[Result]) -> Result:
         # Not anyio's scope, which would also cancel each wait in a driver's clean-up.
@@ -159,28 +161,28 @@ class Runtime:
         return bool(cancelled.cancelling())
 
     def tasks(self) -> Collection[object]:
-        return asyncio.all_tasks(self._loop)
+        return asyncio.all_tasks(self.loop)
 
     def stop_with(self, error: KeyboardInterrupt | SystemExit) -> None:
         """Let it end the loop, as it would from any task, but leave it in none to be logged."""
-        self._loop.call_soon(_raise, error)
+        self.loop.call_soon(_raise, error)
 
     def call_from_thread(self, function: Callable[[], None]) -> None:
-        self._loop.call_soon_threadsafe(function)
+        self.loop.call_soon_threadsafe(function)
 
     def promise(self, owner: PromiseOwner | None) -> Promise:
-        promise = Promise(loop=self._loop)
+        promise = Promise(loop=self.loop)
         promise.owner = owner
         return promise
 
     def finished(self, value: Any) -> asyncio.Future[Any]:
-        future: asyncio.Future[Any] = asyncio.Future(loop=self._loop)
+        future: asyncio.Future[Any] = asyncio.Future(loop=self.loop)
         future.set_result(value)
         return future
 
     def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> Task:
         # Not `create_task`: an eager task factory would run the callback inside `load`.
-        return asyncio.Task(work, loop=self._loop, context=context)
+        return asyncio.Task(work, loop=self.loop, context=context)
 
 
 class Signal:
@@ -211,6 +213,7 @@ class _Unbound:
     """Stands in for the runtime of a loader that has none, so that a hit needs just one check."""
 
     probe = NOT_RUNNING
+    loop = UNKNOWN
 
 
 UNBOUND: Final[Any] = _Unbound()

@@ -133,7 +133,7 @@ class TrioRuntime(Runtime):
         self._token = trio.lowlevel.current_trio_token()
         self._unstarted: deque[tuple[_TrioTask, Coroutine[Any, Any, None], Context]] = deque()
         self.probe = _Running()
-        self.runnable = UNKNOWN
+        self.loop = self.runnable = UNKNOWN
         self.now = trio.lowlevel.current_clock().current_time
         self.call_soon, self.call_later = self._call_soon, self._call_later
         trio.lowlevel.spawn_system_task(self._notice_the_end)
