@@ -41,10 +41,7 @@ def prime(
 
 
 async def invalidate(dispatcher: Dispatcher, keys: list[Key] | None) -> None:
-    if keys is None:
-        forget_all(dispatcher.cache, dispatcher)
-    else:
-        forget(dispatcher.cache, dispatcher, keys)
+    forget(dispatcher.cache, dispatcher, keys)
     if dispatcher.tier is not None:
         await dispatcher.tier.invalidate(keys)
 
@@ -58,7 +55,11 @@ def retract(dispatcher: Dispatcher, key: Key, error: Exception) -> None:
         dispatcher.tier.retract(key)
 
 
-def forget(cache: Cache, dispatcher: Dispatcher | None, keys: list[Key]) -> None:
+def forget(cache: Cache, dispatcher: Dispatcher | None, keys: list[Key] | None) -> None:
+    """Forget these keys, or with `None` all, and void their fetches."""
+    if keys is None:
+        _forget_all(cache, dispatcher)
+        return
     for key in keys:
         cache.forget(key)
     if dispatcher is not None:
@@ -69,7 +70,7 @@ def forget(cache: Cache, dispatcher: Dispatcher | None, keys: list[Key]) -> None
             flights.watchers.forgotten(keys)
 
 
-def forget_all(cache: Cache, dispatcher: Dispatcher | None) -> None:
+def _forget_all(cache: Cache, dispatcher: Dispatcher | None) -> None:
     cache.forget_all()
     if dispatcher is not None:
         flights = dispatcher.flights

@@ -60,7 +60,7 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
         return self.load(item)
 
     def load(self, item: Item) -> asyncio.Future[Value]:
-        if self._item_types and type(item) not in self._item_types:
+        if self._item_types and type(item) not in self._item_types:  # saves a call
             self._check_type(item)
         return DataLoader.load(self, item)
 
@@ -92,15 +92,16 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
             return items
         listed = keys_of(items, None)
         for item in listed:
-            if type(item) not in self._item_types:
-                self._check_type(item)
+            self._check_type(item)
         return listed
 
     def _check_type(self, item: object) -> None:
         kinds = self._item_types
+        if not kinds or type(item) in kinds:
+            return
         # `True` is an int to Python, but never a meant id.
         eligible = tuple(kind for kind in kinds if kind is not int or type(item) is not bool)
-        if kinds and not isinstance(item, eligible):
+        if not isinstance(item, eligible):
             raise TypeError(
                 f"{self._options.label} takes items of type "
                 f"{' or '.join(kind.__name__ for kind in kinds)}, "
@@ -163,9 +164,7 @@ def batched(
     async context manager, which the first batch opens and the loader closes; its value is the
     callback's third argument.
     """
-    if "observers" in options:
-        options["observers"] = checked(options).observers  # checking uses up an iterator
-    checked(options)
+    options["observers"] = checked(options).observers  # checking uses up an iterator
     _flatten(item_type)
     if resource is not None:
         check_plain_function("resource", resource)

@@ -173,7 +173,7 @@ class DataLoader(Binding, Generic[Item, Value]):
 
     def clear_all(self) -> None:
         """Forget every item, as `clear` does."""
-        changes.forget_all(self._cache, self._dispatcher_for_change())
+        changes.forget(self._cache, self._dispatcher_for_change(), None)
 
     async def invalidate(self, items: Iterable[Item]) -> None:
         """Say that these items have changed at the source: no later load gets an older value.

@@ -10,9 +10,8 @@ import anyio
 from dataloader.errors import StoreError
 from dataloader.runtime import Signal, Task
 from dataloader.stores.formats import Notice
-from dataloader.stores.link import RETRY_SECONDS, Link
+from dataloader.stores.link import KEYS_PER_OPERATION, RETRY_SECONDS, Link
 
-KEYS_PER_OPERATION: Final = 500
 MAX_UNDELIVERED: Final = 10_000
 
 

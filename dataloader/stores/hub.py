@@ -16,7 +16,7 @@ from dataloader.errors import logger
 from dataloader.runtime import Cancellable, Runtime, Signal
 from dataloader.stores.backlog import Backlog
 from dataloader.stores.formats import unpack_notice
-from dataloader.stores.link import RETRY_SECONDS, Link
+from dataloader.stores.link import RETRY_SECONDS, Link, describe_failure
 from dataloader.stores.protocol import Store
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class Hub:
         except Exception as error:
             if not self._warned:
                 self._warned = True
-                cause = self.link.describe(error)
+                cause = describe_failure(error, self.link.url)
                 logger.warning("cannot hear invalidations from %s: %s", self.link.label, cause)
         self._listening, self._may_have_missed, self.starting = False, True, False
         self._started.send()

@@ -12,14 +12,15 @@ from dataloader.stores.urls import redact, scrub
 Result = TypeVar("Result")
 
 RETRY_SECONDS: Final = 1.0
+KEYS_PER_OPERATION: Final = 500
 
 
 class Link:
     def __init__(self, runtime: Runtime, target: str | Store) -> None:
         self.runtime = runtime
         self.store = open_store(target) if isinstance(target, str) else target
-        self._url = target if isinstance(target, str) else ""
-        self.label = f"the store {redact(self._url) or type(target).__name__}"
+        self.url = target if isinstance(target, str) else ""
+        self.label = f"the store {redact(self.url) or type(target).__name__}"
         self._retry_at: float | None = None
 
     @property
@@ -40,8 +41,7 @@ class Link:
         try:
             result = await self.runtime.within(timeout, operation)
         except Exception as error:
-            silent = isinstance(error, TimeoutError) and not error.args
-            cause = f"no answer in {timeout:g} s" if silent else self.describe(error)
+            cause = describe_failure(error, self.url, timeout)
         else:
             if self.is_sick:
                 logger.info("%s answers again", self.label)
@@ -53,6 +53,10 @@ class Link:
         # Not chained: the driver's own message may hold the password.
         raise StoreError(f"{self.label} failed: {cause}")
 
-    def describe(self, error: Exception) -> str:
-        text = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
-        return scrub(text, self._url)
+
+def describe_failure(error: Exception, url: str, timeout: float | None = None) -> str:
+    """Why an operation failed, without the URL's password. `timeout` is the limit that it had."""
+    if timeout is not None and isinstance(error, TimeoutError) and not error.args:
+        return f"no answer in {timeout:g} s"
+    text = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
+    return scrub(text, url)

@@ -30,7 +30,7 @@ class Lookup:
         self._busy: list[Key] = []
         # These need a new lease whatever is stored: those being refreshed, and unreadable records.
         self._forced: dict[bytes, Key] = {}
-        self._refreshing: set[bytes] = set()
+        self._refreshing: dict[bytes, Key] = {}
 
     async def run(self) -> None:
         tier, batch = self._tier, self._batch
@@ -39,9 +39,7 @@ class Lookup:
         wanted = tier.stored_keys(batch.waiters)
         for stored, key in wanted.items():
             if _refreshes(batch.waiters[key]):
-                self._refreshing.add(stored)
-                self._forced[stored] = key
-        refreshing = list(self._forced.values())
+                self._refreshing[stored] = self._forced[stored] = key
         if self._forced or tier.backlog or tier.write_back.replacing:
             outdated = (self._forced, tier.backlog, tier.write_back.replacing)
             wanted = {k: key for k, key in wanted.items() if not any(k in o for o in outdated)}
@@ -55,7 +53,9 @@ class Lookup:
         # While a refresh that was voided had no lease to void, a load may have read the old record.
         current = self._dispatcher.flights.current
         voided = [
-            key for key in refreshing if key in batch.waiters and current.get(key) is not batch
+            key
+            for key in self._refreshing.values()
+            if key in batch.waiters and current.get(key) is not batch
         ]
         if voided:
             changes.forget(self._dispatcher.cache, self._dispatcher, voided)

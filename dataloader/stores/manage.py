@@ -12,9 +12,10 @@ from typing import Any, Final, TypeVar
 
 from dataloader.errors import StoreError, logger, show
 from dataloader.runtime import current_runtime
+from dataloader.stores.link import KEYS_PER_OPERATION, describe_failure
 from dataloader.stores.protocol import CacheInfo, Entry, Lease
 from dataloader.stores.registry import open_store
-from dataloader.stores.urls import redact, scrub, split_name
+from dataloader.stores.urls import redact, split_name
 
 Result = TypeVar("Result")
 Progress = Callable[[int], object]
@@ -22,7 +23,6 @@ Progress = Callable[[int], object]
 TIMEOUT: Final = 30.0
 # For each operation that tidies up after a failure or a cancellation.
 TIDYING_TIMEOUT: Final = 2.0
-KEYS_PER_OPERATION: Final = 500
 
 
 async def list_caches(url: str, *, timeout: float = TIMEOUT) -> list[CacheInfo]:
@@ -122,12 +122,8 @@ class _Place:
 
         try:
             result = await current_runtime().within(self._timeout, operation)
-        except StoreError as error:
-            cause = scrub(str(error), self._url)
         except Exception as error:
-            cause = scrub(f"{type(error).__name__}: {error}", self._url)
-            if isinstance(error, TimeoutError) and not error.args:
-                cause = f"no answer in {self._timeout:g} s"
+            cause = describe_failure(error, self._url, self._timeout)
         else:
             await checkpoint()  # a store in memory never yields to the loop
             return result

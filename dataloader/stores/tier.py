@@ -85,10 +85,7 @@ class Tier:
         dispatcher, keys = self.dispatcher, identities
         if keys is not None and dispatcher.options.key is not None:
             keys = [Keyed((identity,)) for identity in keys]
-        if keys is None:
-            changes.forget_all(dispatcher.cache, dispatcher)
-        else:
-            changes.forget(dispatcher.cache, dispatcher, keys)
+        changes.forget(dispatcher.cache, dispatcher, keys)
 
     def distrust(self, key: Key, value: Any) -> None:
         """The store refused this answer, so an invalidation's notice may be on its way."""

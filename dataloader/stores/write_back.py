@@ -37,8 +37,8 @@ class Claim(NamedTuple):
         self.write_back.add_answer(self, key, value, ttl)
 
     def void(self) -> None:
-        """Its answer must not be kept, so nobody should wait for it."""
-        self.write_back.add_answer(self, None, ABSENT, 0)
+        """Its answer will not be stored, so nobody should wait for it."""
+        self.write_back.go_without(self)
 
     def give_up(self) -> None:
         self.write_back.add(_Write(self, None, ABSENT, None, 0))
@@ -72,17 +72,22 @@ class WriteBack:
         self._progress = Signal(tier.link.runtime)
 
     def add_answer(self, claim: Claim, key: Key, value: Any, ttl: float | None) -> None:
-        # Encoded now, as the value's callers may change it.
-        payload = None if value is ABSENT or ttl == 0 else self._tier.encode(value)
-        if ttl == 0 or (payload is None and value is not ABSENT):
-            claim.give_up()
-        else:
-            expires_at = inf if ttl is None else time.time() + ttl
-            if self.add(_Write(claim, key, value, pack_record(payload, expires_at), expires_at)):
-                return
-            claim.give_up()
+        if ttl == 0 or not self._add_record(claim, key, value, ttl):
+            self.go_without(claim)
+
+    def go_without(self, claim: Claim) -> None:
+        """Release the lease unused. The value that a refresh was to replace then has to go."""
+        claim.give_up()
         if claim.for_refresh:
             self._tier.invalidate_later([claim.stored_key])
+
+    def _add_record(self, claim: Claim, key: Key, value: Any, ttl: float | None) -> bool:
+        # Encoded now, as the value's callers may change it.
+        payload = None if value is ABSENT else self._tier.encode(value)
+        if payload is None and value is not ABSENT:
+            return False
+        expires_at = inf if ttl is None else time.time() + ttl
+        return self.add(_Write(claim, key, value, pack_record(payload, expires_at), expires_at))
 
     def add(self, write: _Write) -> bool:
         """False if the queue is full. The lease is then left to run out."""
