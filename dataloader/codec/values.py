@@ -4,9 +4,10 @@ A tuple or a set is an array whose first element is an empty extension, not an e
 holds msgpack of its own: unpacking those would recurse in C, as deep as the input asks.
 """
 
+import struct
 import threading
-from collections.abc import Callable
-from datetime import date, datetime
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Final, Protocol
 from uuid import UUID
@@ -16,13 +17,16 @@ import msgpack
 
 MAX_DEPTH: Final = 128
 
-TUPLE, SET, FROZENSET, BIG_INT, DECIMAL, UUID_BYTES, DATE, DATETIME = range(1, 9)
+TUPLE, SET, FROZENSET, BIG_INT, DECIMAL, UUID_BYTES, DATE, DATETIME, TIME, TIMEDELTA = range(1, 11)
 MARKERS: Final = {
     kind: msgpack.ExtType(code, b"")
     for kind, code in ((tuple, TUPLE), (set, SET), (frozenset, FROZENSET))
 }
 _NATIVE: Final = frozenset({type(None), bool, int, float, str, bytes})
 _SMALL: Final = 4_096
+# Looking up a zone takes memory for each part of its name. The longest real one has 38 letters.
+_MAX_MOMENT_BYTES: Final = 160
+_DURATION: Final = struct.Struct(">iII")
 
 
 class Codec(Protocol):
@@ -34,7 +38,10 @@ class Codec(Protocol):
 
 
 def encode(value: object) -> bytes:
-    """Raises `TypeError` for a type that would not come back as itself, subclasses included."""
+    """Raises `TypeError` for a type that would not come back as itself.
+
+    That goes for subclasses too, except those of `UUID`, which database drivers return.
+    """
     return pack(_packable(value, MAX_DEPTH))
 
 
@@ -59,6 +66,13 @@ def pack(packable: object) -> bytes:
     if len(data) > _SMALL:
         _packers.renew()  # it would keep its grown buffer
     return data
+
+
+def pack_each(packables: Sequence[object]) -> list[bytes]:
+    packed: list[bytes] = list(map(_packers.packer.pack, packables))
+    if max(map(len, packed), default=0) > _SMALL:
+        _packers.renew()
+    return packed
 
 
 def check_lengths(data: bytes) -> None:
@@ -88,18 +102,26 @@ def _packable(value: Any, depth: int) -> Any:
         return [_packable(each, depth) for each in value]
     if kind in MARKERS:  # a tuple, so that it can be a dict's key; it is packed as an array
         return (MARKERS[kind], *[_packable(each, depth) for each in value])
+    if isinstance(value, UUID):
+        return pack_scalar(UUID(int=value.int))
     raise TypeError(f"{kind.__qualname__} is not a type that the built-in codec encodes")
 
 
-def _datetime_text(moment: datetime) -> bytes:
+def _moment_text(moment: datetime | time) -> bytes:
     zone = moment.tzinfo.key if isinstance(moment.tzinfo, ZoneInfo) else None
-    return f"{moment.isoformat()} {moment.fold} {zone or ''}".encode()
+    return _bounded(f"{moment.isoformat()} {moment.fold} {zone or ''}".encode())
 
 
-def _parse_datetime(data: bytes) -> datetime:
-    text, fold, zone = data.decode().split(" ", 2)
-    moment = datetime.fromisoformat(text)
+def _parse_moment(kind: type[datetime | time], data: bytes) -> datetime | time:
+    text, fold, zone = _bounded(data).decode().split(" ", 2)
+    moment = kind.fromisoformat(text)
     return moment.replace(fold=int(fold), tzinfo=ZoneInfo(zone) if zone else moment.tzinfo)
+
+
+def _bounded(moment: bytes) -> bytes:
+    if len(moment) > _MAX_MOMENT_BYTES:
+        raise ValueError("the time zone's name is too long")
+    return moment
 
 
 _SCALARS: Final[dict[type, tuple[int, Callable[[Any], bytes]]]] = {
@@ -107,7 +129,9 @@ _SCALARS: Final[dict[type, tuple[int, Callable[[Any], bytes]]]] = {
     Decimal: (DECIMAL, lambda number: str(number).encode()),
     UUID: (UUID_BYTES, lambda uuid: uuid.bytes),
     date: (DATE, lambda day: day.isoformat().encode()),
-    datetime: (DATETIME, _datetime_text),
+    datetime: (DATETIME, _moment_text),
+    time: (TIME, _moment_text),
+    timedelta: (TIMEDELTA, lambda span: _DURATION.pack(span.days, span.seconds, span.microseconds)),
 }
 
 
@@ -116,15 +140,18 @@ class Marker:
         self.build = build
 
 
+_TUPLE, _SET, _FROZENSET = Marker(tuple), Marker(set), Marker(frozenset)
 _PARSERS: Final[dict[int, Callable[[bytes], Any]]] = {
-    TUPLE: lambda data: Marker(tuple),
-    SET: lambda data: Marker(set),
-    FROZENSET: lambda data: Marker(frozenset),
+    TUPLE: lambda data: _TUPLE,
+    SET: lambda data: _SET,
+    FROZENSET: lambda data: _FROZENSET,
     BIG_INT: lambda data: int.from_bytes(data, signed=True),
     DECIMAL: lambda data: Decimal(data.decode()),
     UUID_BYTES: lambda data: UUID(bytes=data),
     DATE: lambda data: date.fromisoformat(data.decode()),
-    DATETIME: _parse_datetime,
+    DATETIME: lambda data: _parse_moment(datetime, data),
+    TIME: lambda data: _parse_moment(time, data),
+    TIMEDELTA: lambda data: timedelta(*_DURATION.unpack(data)),
 }
 
 
