@@ -67,6 +67,8 @@ class MemoryStore:
                 if not force and (record is not None or now < slot.busy_until):
                     answers.append(record)
                     continue
+                if force:
+                    self._data.caches[name][key] = {version: slot}
                 if force or slot.lease is None:
                     slot.lease = lease
                 slot.busy_until = now + lease_seconds

@@ -1,12 +1,15 @@
 """What a store must do. To it, keys, versions, records and notices are just bytes."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
 
 class Lease(NamedTuple):
-    """The right to write one entry. Its token is never issued for that entry again."""
+    """The right to write one entry. Its token is never issued for that entry again.
+
+    A store with no room gives an empty token: the item is fetched, and not written.
+    """
 
     token: bytes
 
@@ -55,13 +58,15 @@ class Store(Protocol):
         reader is handed the same one, and the first to write wins, so a source that is slower
         than that still gets its values stored. An unused lease may be dropped ten minutes later.
 
-        With `force`, every key gets a new lease, which voids the old. Its record stays.
+        With `force`, every key gets a new lease, which voids the old. Its record stays, and its
+        records and leases in other versions go, as a refresh outdates them too.
         """
 
-    async def write(self, name: str, entries: Sequence[Entry]) -> Sequence[bool]:
+    async def write(self, name: str, entries: Sequence[Entry]) -> Sequence[bool | None]:
         """Store each entry whose lease is valid, or that names none, and end the key's lease.
 
         Says for each whether it was accepted. One with no record leaves the stored one alone.
+        A store with no room may end a valid lease, delete the old record and say `None`.
         """
 
     async def invalidate(self, name: str, keys: Sequence[bytes], notice: bytes) -> None:
@@ -91,3 +96,31 @@ class Store(Protocol):
 
     async def aclose(self) -> None:
         """Close its connections."""
+
+
+class Subscription(Protocol):
+    """Notices, with proof that none is late. After an error or a cancellation it is only closed."""
+
+    @property
+    def interval(self) -> float:
+        """The seconds from one `catch_up` to the next, half a second at most."""
+
+    async def catch_up(self, names: Collection[str]) -> None:
+        """Listen to these names from now on, and return once every earlier notice has been heard.
+
+        If one may have been missed, it raises, or has `b""` heard.
+        """
+
+    async def aclose(self) -> None:
+        """Nothing is heard after this."""
+
+
+class Subscribable(Protocol):
+    """A store that loaders use through `subscribe` in place of `notices`.
+
+    Its own class has to define the method: a subclass or a wrapper that changes names or notices
+    knows nothing of one that it inherits.
+    """
+
+    def subscribe(self, hear: Callable[[bytes], None]) -> Subscription:
+        """It does no I/O. `hear` is called on the loop, with each notice."""

@@ -1,10 +1,14 @@
+import contextlib
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
-from tests.stores.servers import RedisCluster, RedisServer
+from dataloader.stores.registry import open_store
+from tests.stores.servers import HOST, RedisCluster, RedisServer, Sentinel
 
 SERVER_FIXTURES = {"redis": "redis_server", "rediss": "secure_redis", "cluster": "redis_cluster"}
+SERVER_FIXTURES |= {"secure cluster": "secure_cluster", "sentinel": "watched_redis"}
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +29,39 @@ def secure_redis(tmp_path_factory):
 def redis_cluster(tmp_path_factory):
     with RedisCluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def secure_cluster(tmp_path_factory):
+    with RedisCluster(tmp_path_factory.mktemp("cluster"), tls=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def watched_redis(tmp_path_factory):
+    """Reached through a sentinel, which has a password of its own."""
+    folder = tmp_path_factory.mktemp("watched")
+    with (
+        RedisServer(folder / "primary", password="s3cret") as primary,
+        Sentinel(folder / "sentinel", primary, password="0ther") as sentinel,
+    ):
+        url = f"redis+sentinel://:s3cret@{HOST}:{sentinel.port}/cache/2?sentinel_password=0ther"
+        yield SimpleNamespace(
+            url=url, flush=primary.flush, cut_subscriptions=primary.cut_subscriptions
+        )
+
+
+@pytest.fixture
+async def connect():
+    """`connect(url)` opens a store, which is closed after the test."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        def connect(url):
+            store = open_store(url)
+            stack.push_async_callback(store.aclose)
+            return store
+
+        yield connect
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import sys
 from tests.commands import NOT_INHERITED, ROOT
 
 PATIENCE = 40
+WORKER = ROOT / "tests" / "stores" / "worker.py"
 # Nothing expires and nothing times out unless a test asks for it, so neither can hide a fault.
 OPTIONS = {"name": "rows", "ttl": math.inf, "store_timeout": PATIENCE, "lease_timeout": 600}
 
@@ -19,14 +20,16 @@ OPTIONS = {"name": "rows", "ttl": math.inf, "store_timeout": PATIENCE, "lease_ti
 class Worker:
     """`call` runs a method of `worker.Commands` and waits; `begin` and `result` are its halves."""
 
-    def __init__(self, log):
+    def __init__(self, log, tree):
+        """`tree` holds the engine that it runs. The worker's own code is always today's."""
         self._log, self._results, self._tickets = log, {}, itertools.count()
         self._pipe, theirs = multiprocessing.Pipe()
         with theirs, log.open("w") as errors:
             self._process = subprocess.Popen(
-                [sys.executable, "-W", "error", "-m", "tests.stores.worker", str(theirs.fileno())],
+                [sys.executable, "-W", "error", "-P", WORKER, str(theirs.fileno())],
                 cwd=ROOT,
-                env={k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)},
+                env={k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
+                | {"PYTHONPATH": os.pathsep.join([str(tree), str(tree / "adapters")])},
                 pass_fds=[theirs.fileno()],
                 stderr=errors,
             )
@@ -97,9 +100,9 @@ class Workers(contextlib.ExitStack):
         draft.write_text(revision)
         draft.replace(self._folder / "source")
 
-    def start(self, count, *, deaf=False):
+    def start(self, count, *, deaf=False, tree=ROOT):
         logs = [self._folder / f"worker-{next(self._numbers)}.log" for _ in range(count)]
-        workers = [self.enter_context(Worker(log)) for log in logs]
+        workers = [self.enter_context(Worker(log, tree)) for log in logs]
         for worker in workers:
             worker.call("open", self._url, self._folder / "source", deaf, self._options)
         return workers

@@ -12,6 +12,7 @@ import pytest
 from dataloader import DataLoader, NotFound
 from dataloader.stores import Entry, Lease, Store
 from dataloader.stores.registry import open_store
+from tests.stores.conftest import SERVER_FIXTURES
 
 V1, V2 = b"", b"\x02"
 LONG = 60
@@ -151,6 +152,15 @@ async def test_force_voids_the_lease_and_keeps_the_record(store, other, name):
     assert await ask(store, name) == b"new"
 
 
+async def test_force_deletes_the_other_versions(store, name):
+    await put(store, name, version=V2)
+    await put(store, name, key=b"spared", version=V2)
+    lease = await ask(store, name, version=b"third")
+    await ask(store, name, force=True)
+    assert not await put(store, name, lease, version=b"third")
+    assert await scanned(store, name) == {Entry(b"spared", V2, b"record", inf)}
+
+
 async def test_giving_up_a_forced_lease_keeps_the_record_and_its_expiry(store, name):
     expires_at = float(int(time.time()) + LONG)
     await put(store, name, expires_at=expires_at)
@@ -278,6 +288,22 @@ async def test_every_listener_hears_each_later_notice_once(store, other, name):
             await store.invalidate(f"{name}{number}", numbered(number), notice)
         for notices in (own, others):
             assert Counter([await heard(notices) for _ in sent]) == Counter(sent)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite", *SERVER_FIXTURES], indirect=True)
+async def test_a_subscription_has_heard_every_earlier_notice_when_it_has_caught_up(
+    store, other, name
+):
+    notices = []
+    async with contextlib.aclosing(store.subscribe(notices.append)) as subscription:
+        for names in ([name], [name, "a:*é"], ["a:*é"]):
+            await subscription.catch_up(names)
+            sent = [b"%d" % number for number in range(30)]
+            for number, notice in enumerate(sent):
+                await other.invalidate(names[number % len(names)], [], notice)
+            await subscription.catch_up(names)
+            assert notices == sent
+            notices.clear()
 
 
 async def test_a_notice_follows_its_deletion(store, other, name):

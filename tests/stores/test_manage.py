@@ -1,6 +1,9 @@
 """Listing, copying, moving, removing and invalidating."""
 
 import asyncio
+import contextlib
+import inspect
+import itertools
 import math
 import time
 import traceback
@@ -12,7 +15,7 @@ import anyio
 import pytest
 
 from dataloader import DataLoader, StoreError, stores
-from dataloader.stores import CacheInfo, Entry, Lease, manage, registry
+from dataloader.stores import CacheInfo, Entry, Lease, manage, place, registry
 from dataloader.stores.memory import MemoryStore
 from dataloader.stores.registry import open_store
 
@@ -187,10 +190,81 @@ async def test_a_copy_that_cannot_be_undone_says_so(faulty, other, monkeypatch):
         self.invalidate = self.aclose = hang.__get__(self)
         raise OSError
 
-    monkeypatch.setattr(manage, "TIDYING_TIMEOUT", 0.01)
+    monkeypatch.setattr(place, "TIDYING_TIMEOUT", 0.01)
     await fill(other, "a")
     with pytest.raises(StoreError, match="may hold part of a copy"):
         await stores.copy(other, faulty(write=write))
+
+
+class Killed(BaseException):
+    """From here on, the process does nothing."""
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("what", ["#a", ""])
+async def test_a_move_that_is_killed_at_any_step_can_be_run_again(what, overwrite, monkeypatch):
+    attempt, steps_left = place.Place.attempt, math.inf
+
+    async def until_killed(self, operation):
+        nonlocal steps_left
+        if (steps_left := steps_left - 1) < 0:
+            if inspect.iscoroutine(operation):
+                operation.close()
+            raise Killed
+        return await attempt(self, operation)
+
+    async def clear_one_at_a_time(self, name):
+        cache = self._data.caches.get(name, {})
+        while cache:
+            del cache[next(iter(cache))]
+            yield 1
+
+    monkeypatch.setattr(place.Place, "attempt", until_killed)
+    monkeypatch.setattr(MemoryStore, "clear", clear_one_at_a_time)
+    monkeypatch.setattr(manage, "PAGE_BYTES", 12)
+    for steps in itertools.count():
+        source, destination = (f"memory://{uuid.uuid4().hex}" for _ in range(2))
+        entries = {name: await fill(source, name, 6) for name in ("a" if what else "ab")}
+        steps_left = steps
+        with contextlib.suppress(Killed):
+            await stores.move(source + what, destination, overwrite=overwrite)
+        finished, steps_left = steps_left >= 0, math.inf
+        if await counts(source):
+            await stores.move(source + what, destination, overwrite=overwrite)
+        assert await counts(source) == {}
+        assert {name: await held(destination, name) for name in entries} == entries
+        if finished:
+            break
+    assert steps > 20
+    await fill(source, "a")
+    with pytest.raises(StoreError, match="give overwrite"):  # an ended move leaves no mark
+        await stores.move(source + what, destination)
+
+
+async def test_a_remnant_cannot_replace_the_only_whole_copy(faulty, memory, store_url):
+    async def clear(self, name):
+        await self.invalidate(name, [b"0"], b"")
+        raise OSError
+        yield
+
+    entries = await fill(memory, "a", 6)
+    with pytest.raises(StoreError, match="run the move again"):
+        await stores.move(faulty(clear=clear), store_url)
+    for transfer in (stores.move, stores.copy):  # under another of the source's URLs
+        with pytest.raises(StoreError, match="may be the only whole copy"):
+            await transfer(memory, store_url, overwrite=True)
+    assert await stores.move(faulty(), store_url) == 6
+    assert (await counts(memory), await held(store_url, "a")) == ({}, entries)
+
+
+async def test_pages_are_bounded_in_bytes(store_url, memory):
+    await fill(store_url, "a", 12, bytes(2**19))
+    pages = []
+    assert await stores.copy(store_url, memory, progress=pages.append) == 12
+    assert max(pages) == 2
+    if not store_url.startswith("memory"):  # whose pages copy nothing
+        async with aclosing(open_store(store_url)) as store:
+            assert max([len(page) async for page in store.scan("a")]) == 2
 
 
 async def test_a_move_that_cannot_remove_keeps_the_copy(faulty, memory, other):

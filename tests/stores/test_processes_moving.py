@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from dataloader import StoreError, stores
+from dataloader import stores
 from tests.stores.processes import Workers
 
 ITEMS = list(range(3000))
@@ -35,7 +35,5 @@ def test_a_move_killed_while_it_copies_leaves_the_source_whole(store_url, tmp_pa
         assert checker.call("load", ITEMS) == values
         assert checker.call("fetched") == []
 
-    with pytest.raises(StoreError, match="overwrite"):
-        asyncio.run(stores.move(f"{source}#rows", destination))
-    asyncio.run(stores.move(f"{source}#rows", destination, overwrite=True))
+    asyncio.run(stores.move(f"{source}#rows", destination))
     assert (listing(source), listing(destination)) == ([], [whole])

@@ -21,20 +21,8 @@ KEYS = [b"%d" % number for number in range(60)]
 
 
 @pytest.fixture
-async def connect():
-    async with contextlib.AsyncExitStack() as stack:
-
-        def connect(url):
-            store = RedisStore(url)
-            stack.push_async_callback(store.aclose)
-            return store
-
-        yield connect
-
-
-@pytest.fixture
 def quick_heartbeat(monkeypatch):
-    monkeypatch.setattr(_subscription, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(_subscription.Subscription, "interval", 0.05)
 
 
 @contextlib.asynccontextmanager
@@ -152,8 +140,9 @@ async def test_a_quiet_subscription_lasts_and_a_cut_one_raises(
             await anext(notices)
 
 
-async def test_a_silent_subscription_raises(own_redis, connect, quick_heartbeat):
+async def test_a_silent_subscription_raises(own_redis, connect, quick_heartbeat, monkeypatch):
     async with listening(connect(own_redis.url)) as notices:
+        monkeypatch.setattr(_subscription, "SILENT_SECONDS", 0.1)
         own_redis.freeze()
         with pytest.raises(StoreError, match="silent"):
             await anext(notices)
@@ -245,6 +234,12 @@ async def test_a_cluster_is_followed_through_a_failover(failure, tmp_path, conne
         ("://host/users", "the database must be a whole number"),
         ("://host/1?db=2", "different databases"),
         ("+cluster://host/1", "only database 0"),
+        ("+sentinel://one,two", "name the service"),
+        ("+sentinel://one,,two/cache", "the host or the port is not valid"),
+        ("+sentinel://:secret@one:1,two:port/cache", "the host or the port is not valid"),
+        ("+sentinel://one/cache/users", "the database must be a whole number"),
+        ("://one:1,two:2", r"are for redis\+sentinel://"),
+        ("://host?sentinel_password=secret", r"are for redis\+sentinel://"),
         ("://host:port", "the port is not valid"),
         ("://host?decode_responses=true", "'decode_responses' is not an option"),
         ("://host?max_connections=0", "1 or more"),

@@ -306,3 +306,29 @@ async def test_closing_ends_the_thread_and_leaves_one_file(path):
     assert list(path.parent.iterdir()) == [path]
     await asyncio.to_thread(thread.join, 4)
     assert not thread.is_alive()
+
+
+def limit_connections(monkeypatch, limit):
+    def connect(*arguments, connect=sqlite3.connect, **options):
+        connection = connect(*arguments, **options)
+        limit(connection)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+
+
+async def test_statements_fit_the_999_parameters_of_older_builds(store, monkeypatch):
+    limit_connections(monkeypatch, lambda c: c.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999))
+    keys = [b"%d" % number for number in range(1_100)]
+    leases = zip(keys, await store.read("n", b"", keys, 60, force=True), strict=True)
+    assert all(await store.write("n", [Entry(k, b"", k, math.inf, lease) for k, lease in leases]))
+    assert await store.read("n", b"", keys, 60) == keys
+    await store.invalidate("n", keys, b"notice")
+    assert await store.list_caches() == []
+
+
+async def test_a_full_disk_still_gives_its_hits(store, monkeypatch):
+    await store.write("n", [entry(b"k")])
+    await store.aclose()
+    limit_connections(monkeypatch, lambda connection: connection.execute("PRAGMA max_page_count=1"))
+    assert await store.read("n", b"", [bytes(10_000), b"k"], 60) == [Lease(b""), b"record"]

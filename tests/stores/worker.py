@@ -7,7 +7,7 @@ import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from dataloader import DataLoader, StoreError, stores
+from dataloader import DataLoader, StoreError, codec, stores
 from dataloader.stores.registry import open_store
 
 
@@ -18,7 +18,7 @@ def deafened(url):
         yield b""
         await asyncio.Event().wait()
 
-    store = open_store(url)
+    store = type("Deaf", (type(open_store(url)),), {})(url)  # a subclass listens by `notices`
     store.notices = notices
     return store
 
@@ -85,6 +85,12 @@ class Commands:
 
     async def refresh(self, items):
         await self._loader.refresh(items)
+
+    async def can_encode(self, value):
+        try:
+            return bool(codec.encode(value))
+        except TypeError:
+            return False
 
     async def peek(self, item):
         return self._loader.peek(item)

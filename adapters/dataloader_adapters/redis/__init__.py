@@ -1,4 +1,4 @@
-"""The store behind `redis://`, `rediss://` and `redis+cluster://`, for Redis and Valkey."""
+"""The store behind `redis://`, `rediss://`, `redis+sentinel://` and `redis+cluster://`."""
 
 try:
     import redis.asyncio  # noqa: F401

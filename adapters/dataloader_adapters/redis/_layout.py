@@ -1,6 +1,6 @@
 """The names of keys and channels. Stored data depends on every constant here."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Final
 from urllib.parse import quote, unquote, unquote_to_bytes
 
@@ -15,7 +15,7 @@ def key_prefix(name: str) -> bytes:
     return PREFIX + _escape(name) + b":"
 
 
-def redis_keys(name: str, keys: Iterable[bytes]) -> list[bytes]:
+def redis_keys(name: str, keys: Sequence[bytes]) -> list[bytes]:
     prefix = key_prefix(name)
     # With no brace there is no hash tag, so a cluster spreads the keys whatever they hold.
     return [prefix + key.replace(b"%", b"%25").replace(b"{", b"%7B") for key in keys]

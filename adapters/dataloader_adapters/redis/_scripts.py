@@ -51,6 +51,17 @@ local function checked(key, found)
   return {}
 end
 
+-- False if the server is full. Redis would let a script that has written go on past its limit.
+local full = false
+local function set(...)
+  if not full then
+    local outcome = redis.pcall('HSET', ...)
+    full = type(outcome) == 'table' and outcome
+    if full and not string.find(full.err, 'OOM') then error(full) end
+  end
+  return not full
+end
+
 -- Drop the versions that have ended, and have the key expire with the last of the others.
 local function tidy(key)
   local last = 0
@@ -84,7 +95,12 @@ local function lease(key, found)
   local expires_at, busy_until, token = parse(checked(key, found)[1])
   if not force and now < busy_until then return false end
   if force or token == '' then token = new_token end
-  redis.call('HSET', key, state_field, struct.pack('>dd', expires_at, now + lease_seconds) .. token)
+  if not set(key, state_field, struct.pack('>dd', expires_at, now + lease_seconds) .. token) then
+    return {''}
+  end
+  for version in pairs(force and states(key) or {}) do
+    if version ~= ARGV[1] then redis.call('HDEL', key, 's' .. version, 'r' .. version) end
+  end
   tidy(key)
   return {token}
 end
@@ -100,7 +116,7 @@ end
 """,
     _ANSWER,
 )
-"""Answers with a record, `false` for a busy lease, or `[token]`."""
+"""Answers with a record, `false` for a busy lease, or `[token]`, which is empty if it is full."""
 
 WRITE: Final = Script(
     _READING,
@@ -112,10 +128,14 @@ for i, key in ipairs(KEYS) do
   answers[i] = lease == '' or (token ~= '' and lease == 'L' .. token)
   if answers[i] then
     if expiry == '' then
-      redis.call('HSET', key, 's' .. version, struct.pack('>dd', expires_at, 0))
+      set(key, 's' .. version, struct.pack('>dd', expires_at, 0))
     else
-      redis.call('HSET', key, 's' .. version, expiry .. struct.pack('>d', 0),
-                 'r' .. version, record)
+      set(key, 's' .. version, expiry .. struct.pack('>d', 0), 'r' .. version, record)
+    end
+    if full then
+      if lease == '' then error(full) end
+      redis.call('HDEL', key, 's' .. version, 'r' .. version)
+      answers[i] = 0
     end
     tidy(key)
   end
@@ -123,7 +143,10 @@ end
 """,
     _ANSWER,
 )
-"""Takes for each key a version, `L<token>` or nothing, an expiry or nothing, and a record."""
+"""Takes for each key a version, `L<token>` or nothing, an expiry or nothing, and a record.
+
+Answers whether each was accepted, or 0 if it only ended the lease, as the server is full.
+"""
 
 _EACH_RECORD: Final = """
 for i, key in ipairs(KEYS) do

@@ -1,44 +1,33 @@
-"""One server and a cluster, behind the same few calls. Neither times nor retries anything."""
+"""One server, or whichever is the primary at an address. Nothing here is timed."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+import itertools
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Final
 
 import msgpack
-from redis.asyncio import Connection, ConnectionPool, Redis, RedisCluster, SSLConnection
+from redis.asyncio import Connection, ConnectionPool, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError
+from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError, ReadOnlyError
 
 from dataloader import StoreError
-from dataloader_adapters.redis._address import Address
-from dataloader_adapters.redis._layout import NOTICE_KEY
+from dataloader_adapters.redis._address import Address, Endpoint
 from dataloader_adapters.redis._scripts import Script
 
 SCAN_COUNT: Final = 500
-REMAPPING_SECONDS: Final = 1.0
 # The driver's pools fail when they are full, so a semaphore is the limit instead.
-_UNLIMITED: Final = 2**31
+UNLIMITED: Final = 2**31
 
 Arguments = Sequence[bytes]
 
 
 class Server:
-    heartbeat: Arguments = (b"PING",)
-
     def __init__(self, address: Address) -> None:
         self._address = address
         self._turns = asyncio.Semaphore(address.max_connections)
-        self._pool = ConnectionPool(
-            _connection_class(address),
-            _UNLIMITED,
-            host=address.host,
-            port=address.port,
-            db=address.db,
-            **_settings(address),
-        )
-        self._client: Any = Redis(connection_pool=self._pool)
+        self._pool: ConnectionPool | None = None
 
     async def run(
         self,
@@ -50,152 +39,116 @@ class Server:
         """The script's answer for each key. It is given the shared arguments, then each key's."""
         if not keys:
             return []
-        words = [b"%d" % len(keys), *keys, *shared, *(word for each in own for word in each)]
-        async with self._turns:
-            connection = await self._pool.get_connection()  # type: ignore[no-untyped-call]
+        words = [b"%d" % len(keys), *keys, *shared, *itertools.chain.from_iterable(own)]
+        try:
             try:
-                try:
-                    reply = await _call(connection, [b"EVALSHA", script.sha, *words])
-                except NoScriptError:
-                    reply = await _call(connection, [b"EVAL", script.source, *words])
-            except (MovedError, ClusterCrossSlotError):
-                raise StoreError("this server is part of a cluster: use redis+cluster://") from None
-            finally:
-                await self._pool.release(connection)
-        return _unpack(reply)
+                return unpack(await self.call(b"EVALSHA", script.sha, *words))
+            except NoScriptError:
+                return unpack(await self.call(b"EVAL", script.source, *words))
+        except (MovedError, ClusterCrossSlotError):
+            raise StoreError("this server is part of a cluster: use redis+cluster://") from None
 
-    async def find(self, pattern: bytes, kind: str | None) -> AsyncGenerator[list[bytes], None]:
+    async def call(self, *words: bytes) -> Any:
+        async with self._turns:
+            try:
+                return await self._call(words)
+            except ReadOnlyError:
+                # The node was demoted, and did nothing. The address may lead to its successor.
+                return await self._call(words)
+
+    async def find(self, pattern: bytes, *kind: bytes) -> AsyncGenerator[list[bytes], None]:
         """The matching keys, a page for each round trip. A page may be empty."""
-        cursor = None
-        while cursor != 0:
-            async with self._turns:
-                cursor, keys = await self._client.scan(cursor or 0, pattern, SCAN_COUNT, kind)
-            yield keys
+        options = b"MATCH", pattern, b"COUNT", b"%d" % SCAN_COUNT, *(kind and (b"TYPE", *kind))
+        cursor, pool = None, None
+        async with self.on_the_primary():
+            while cursor != b"0":
+                cursor, keys = await self.call(b"SCAN", cursor or b"0", *options)
+                pool = pool or self._pool
+                yield keys
+                if self._pool is not pool:  # a cursor means nothing to another node
+                    cursor, pool = None, None
 
     async def listener(self) -> Connection:
         """A connection outside the pool, not yet open, on which notices can be heard."""
-        return _connection_class(self._address)(**self._pool.connection_kwargs)
+        return listener_at(await self._locate(), self._address)
+
+    def on_the_primary(
+        self, listener: Connection | None = None
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Raises at its end if the pool's node, or the listener's, is no longer the primary.
+
+        Here only the node can tell, which it does by answering READONLY.
+        """
+        return contextlib.nullcontext()
+
+    async def reconnect(self) -> None:
+        """Use no open connection again, as the node at its end may no longer be the primary."""
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            await pool.disconnect(inuse_connections=False)
 
     async def aclose(self) -> None:
-        await self._pool.disconnect()
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            await pool.disconnect()
+
+    async def _locate(self) -> Endpoint:
+        return self._address.endpoints[0]
+
+    async def _call(self, words: Arguments) -> Any:
+        if self._pool is None:
+            host, port = await self._locate()
+            self._pool = self._pool or ConnectionPool(
+                _connection_class(self._address),
+                UNLIMITED,
+                host=host,
+                port=port,
+                db=self._address.db,
+                **settings(self._address),
+            )
+        pool = self._pool
+        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+        try:
+            # If either wait is cancelled, the driver closes the connection.
+            await connection.send_packed_command(pack_command(words))
+            return await connection.read_response()
+        except ReadOnlyError:
+            if pool is self._pool:
+                await self.reconnect()
+            raise
+        finally:
+            if pool is self._pool:
+                await pool.release(connection)
+            else:
+                await connection.disconnect(nowait=True)
 
 
-class Cluster:
-    # It fails once the node has lost the slot, or contact with the others.
-    heartbeat: Arguments = (b"EXISTS", NOTICE_KEY)
-
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._turns = asyncio.Semaphore(address.max_connections)
-        self._client: Any = RedisCluster(
-            address.host,
-            address.port,
-            ssl=address.tls,
-            max_connections=_UNLIMITED,
-            **_settings(address),
-        )
-        self._remapping: asyncio.Task[None] | None = None
-
-    async def run(
-        self,
-        script: Script,
-        keys: Sequence[bytes],
-        shared: Arguments = (),
-        own: Sequence[Arguments] = (),
-    ) -> list[Any]:
-        """As a server's, but with a call for each key, in one pipeline to each node."""
-        calls = [(1, key, *shared, *(own[i] if own else ())) for i, key in enumerate(keys)]
-        replies = await self._pipeline([("EVALSHA", script.sha, *call) for call in calls])
-        unknown = [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
-        again = await self._pipeline([("EVAL", script.source, *calls[i]) for i in unknown])
-        for i, reply in zip(unknown, again, strict=True):
-            replies[i] = reply
-        for reply in replies:
-            if isinstance(reply, Exception):
-                raise reply
-        return [_unpack(reply)[0] for reply in replies]
-
-    async def find(self, pattern: bytes, kind: str | None) -> AsyncGenerator[list[bytes], None]:
-        await self._client.initialize()
-        for node in self._client.get_primaries():
-            cursor = None
-            while cursor != 0:
-                async with self._turn():
-                    cursors, keys = await self._client.scan(
-                        cursor or 0, pattern, SCAN_COUNT, kind, target_nodes=node
-                    )
-                cursor = cursors[node.name]
-                yield keys
-
-    async def listener(self) -> Connection:
-        """To the node that notices are sent to, as those between nodes can be lost unseen."""
-        async with self._turn():
-            await self._client.execute_command("EXISTS", NOTICE_KEY)  # it follows a moved slot
-        node = self._client.get_node_from_key(NOTICE_KEY)
-        # Only in RESP3 may a subscriber send the heartbeat.
-        settings: dict[str, Any] = _settings(self._address) | {"protocol": 3}
-        return _connection_class(self._address)(host=node.host, port=node.port, **settings)
-
-    async def aclose(self) -> None:
-        if self._remapping is not None:
-            self._remapping.cancel()
-            await asyncio.wait([self._remapping])
-        await self._client.aclose()
-
-    @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        async with self._turns:
-            try:
-                yield
-            except asyncio.CancelledError:
-                # The driver looks for a node's successor after an error, but a silent node
-                # raises none: its caller's timeout is the only sign.
-                idle = self._remapping is None or self._remapping.done()
-                if idle and self._client.get_default_node() is not None:
-                    self._remapping = asyncio.create_task(self._remap())
-                raise
-
-    async def _remap(self) -> None:
-        """Ask a node, chosen at random, who has each slot. The next timeout asks again."""
-        with contextlib.suppress(Exception):
-            async with asyncio.timeout(REMAPPING_SECONDS):
-                await self._client.nodes_manager.initialize()
-
-    async def _pipeline(self, commands: Sequence[Sequence[object]]) -> list[Any]:
-        if not commands:
-            return []
-        async with self._turn():
-            pipeline = self._client.pipeline()
-            for command in commands:
-                pipeline.execute_command(*command)
-            return list(await pipeline.execute(raise_on_error=False))
+def pack_command(words: Arguments) -> bytes:
+    """In one formatting, as the driver's packer takes any type and is several times slower."""
+    fields: list[Any] = [None] * (2 * len(words))
+    fields[0::2], fields[1::2] = map(len, words), words
+    return (b"*%d\r\n" % len(words) + b"$%d\r\n%b\r\n" * len(words)) % tuple(fields)
 
 
-async def _call(connection: Connection, words: Arguments) -> Any:
-    """Packed here, as the driver's packer takes any type and is several times slower.
-
-    If either wait is cancelled, the driver closes the connection.
-    """
-    packed = b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
-    await connection.send_packed_command(b"*%d\r\n%b" % (len(words), packed))
-    return await connection.read_response()
+def listener_at(endpoint: Endpoint, address: Address) -> Connection:
+    # Only in RESP3 may a subscriber send other commands, such as the heartbeat.
+    options: dict[str, Any] = settings(address) | {"protocol": 3}
+    return _connection_class(address)(host=endpoint.host, port=endpoint.port, **options)
 
 
-def _connection_class(address: Address) -> type[Connection]:
-    return SSLConnection if address.tls else Connection
-
-
-def _settings(address: Address) -> dict[str, Any]:
+def settings(address: Address) -> dict[str, Any]:
     return address.options | {
         "retry": Retry(NoBackoff(), 0),
         "socket_timeout": None,
         "socket_connect_timeout": None,
-        # These two spare a new connection its greetings, each a round trip.
-        "protocol": 2,
-        "driver_info": None,
+        "protocol": 2,  # it spares a new connection a round trip
     }
 
 
-def _unpack(reply: bytes) -> list[Any]:
+def unpack(reply: bytes) -> list[Any]:
     answers: list[Any] = msgpack.unpackb(reply, raw=True)
     return answers
+
+
+def _connection_class(address: Address) -> type[Connection]:
+    return SSLConnection if address.tls else Connection

@@ -5,7 +5,7 @@ import contextlib
 import os
 import struct
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from typing import Final
 
 from dataloader import StoreError
@@ -13,9 +13,13 @@ from dataloader.stores import CacheInfo, Entry, Lease
 from dataloader_adapters.redis import _layout as layout
 from dataloader_adapters.redis import _scripts as scripts
 from dataloader_adapters.redis._address import parse_address
-from dataloader_adapters.redis._servers import Cluster, Server
-from dataloader_adapters.redis._subscription import listen
+from dataloader_adapters.redis._cluster import Cluster
+from dataloader_adapters.redis._sentinel import WatchedServer
+from dataloader_adapters.redis._server import Server
+from dataloader_adapters.redis._subscription import Subscription, every_notice
 
+# Redis does nothing else while a script reads a page.
+PAGE_BYTES: Final = 2**20
 _EXPIRY: Final = struct.Struct(">d")
 _TOKEN_SIZE: Final = 12
 # Even a lease that is never to time out must not keep its key for ever.
@@ -47,7 +51,7 @@ class RedisStore:
         answers = await self._server().run(scripts.READ, layout.redis_keys(name, keys), shared)
         return [a if type(a) is bytes else Lease(a[0]) if a else None for a in answers]
 
-    async def write(self, name: str, entries: Sequence[Entry]) -> list[bool]:
+    async def write(self, name: str, entries: Sequence[Entry]) -> list[bool | None]:
         keys = layout.redis_keys(name, [entry.key for entry in entries])
         own = [
             (
@@ -58,39 +62,44 @@ class RedisStore:
             )
             for _, version, record, expires_at, lease in entries
         ]
-        return await self._server().run(scripts.WRITE, keys, own=own)
+        answers = await self._server().run(scripts.WRITE, keys, own=own)
+        return [answer if type(answer) is bool else None for answer in answers]
 
     async def invalidate(self, name: str, keys: Sequence[bytes], notice: bytes) -> None:
         server, channel = self._server(), layout.channel(self._address.db, name)
-        await server.run(scripts.DELETE, layout.redis_keys(name, keys))
-        await server.run(scripts.PUBLISH, [layout.NOTICE_KEY], (channel, notice))
+        async with server.on_the_primary():
+            await server.run(scripts.DELETE, layout.redis_keys(name, keys))
+            await server.run(scripts.PUBLISH, [layout.NOTICE_KEY], (channel, notice))
 
     async def clear(self, name: str) -> AsyncGenerator[int, None]:
         server = self._server()
-        async with contextlib.aclosing(server.find(layout.key_prefix(name) + b"*", None)) as pages:
+        async with contextlib.aclosing(server.find(layout.key_prefix(name) + b"*")) as pages:
             async for keys in pages:
                 yield sum(await server.run(scripts.DELETE, keys))
 
     async def notices(self) -> AsyncGenerator[bytes, None]:
-        pattern = layout.channel_pattern(self._address.db)
-        async with contextlib.aclosing(listen(self._server(), pattern)) as notices:
+        async with contextlib.aclosing(every_notice(self._server(), self._address.db)) as notices:
             async for notice in notices:
                 yield notice
 
+    def subscribe(self, hear: Callable[[bytes], None]) -> Subscription:
+        return Subscription(self._server(), self._address.db, hear)
+
     async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:
         server, pattern = self._server(), layout.key_prefix(name) + b"*"
-        async with contextlib.aclosing(server.find(pattern, "hash")) as pages:
-            async for keys in pages:
-                found = await server.run(scripts.RECORDS, keys)
-                yield [
-                    Entry(layout.key_of(key), version, record, *_EXPIRY.unpack(expiry))
-                    for key, records in zip(keys, found, strict=True)
-                    for version, record, expiry in records
-                ]
+        async with contextlib.aclosing(server.find(pattern, b"hash")) as pages:
+            async for listed in pages:
+                for keys in _pages(listed, await server.run(scripts.SIZES, listed)):
+                    found = await server.run(scripts.RECORDS, keys)
+                    yield [
+                        Entry(layout.key_of(key), version, record, *_EXPIRY.unpack(expiry))
+                        for key, records in zip(keys, found, strict=True)
+                        for version, record, expiry in records
+                    ]
 
     async def list_caches(self) -> list[CacheInfo]:
         server, entries, size = self._server(), Counter[str](), Counter[str]()
-        async with contextlib.aclosing(server.find(layout.PREFIX + b"*:*", "hash")) as pages:
+        async with contextlib.aclosing(server.find(layout.PREFIX + b"*:*", b"hash")) as pages:
             async for keys in pages:
                 for key, sizes in zip(keys, await server.run(scripts.SIZES, keys), strict=True):
                     if sizes:
@@ -113,5 +122,20 @@ class RedisStore:
                 raise StoreError(
                     "the Redis stores need asyncio; on Trio, use sqlite:// or memory://"
                 ) from None
-            self._opened = (Cluster if self._address.cluster else Server)(self._address)
+            address = self._address
+            kind = Cluster if address.cluster else WatchedServer if address.service else Server
+            self._opened = kind(address)
         return self._opened
+
+
+def _pages(keys: list[bytes], sizes: list[list[int]]) -> Iterator[list[bytes]]:
+    """The keys in runs of about `PAGE_BYTES`. There is always one, so that each step ends."""
+    page: list[bytes] = []
+    size = 0
+    for key, of_records in zip(keys, sizes, strict=True):
+        if size >= PAGE_BYTES:
+            yield page
+            page, size = [], 0
+        page.append(key)
+        size += sum(of_records)
+    yield page

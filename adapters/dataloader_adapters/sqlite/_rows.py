@@ -5,8 +5,9 @@ milliseconds to get it back from a busy loop, all the while holding the file's w
 """
 
 import os
+import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from sqlite3 import Connection
 from typing import Any, Final
@@ -32,6 +33,14 @@ def peek(
     return [known[key] for key in keys] if all(key in known for key in keys) else None
 
 
+def read_when_full(
+    connection: Connection, name: str, version: bytes, keys: Sequence[bytes], force: bool
+) -> list[Answer]:
+    """The answers, with the lease that says "no room" for each that needs one."""
+    known, _ = ({}, {}) if force else _look_up(connection, name, version, keys)
+    return [known.get(key, Lease(b"")) for key in keys]
+
+
 def read(
     connection: Connection,
     name: str,
@@ -52,6 +61,9 @@ def read(
             known[key] = None
             answers.append(Lease(token))
             leases.append((name, key, version, token, busy_until))
+    for table in ("entries", "leases") if force else ():
+        statement = f"DELETE FROM {table} WHERE name = ? AND version != ? AND key IN ({{}})"
+        _run(connection, statement, [(key,) for key in keys], name, version)
     _run(connection, "REPLACE INTO leases {}", leases)
     _reclaim(connection, len(leases))
     return answers
@@ -167,16 +179,18 @@ def _run(
     connection: Connection, statement: str, rows: Sequence[tuple[object, ...]], *leading: object
 ) -> list[Any]:
     """Run it with `{}` standing for the rows, which follow the `leading` parameters."""
+    if not rows:
+        return []
     found = []
-    for page in _pages(rows):
+    # Builds before 3.32 allow 999.
+    room = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) - len(leading)
+    size = min(PAGE_SIZE, room // len(rows[0]))
+    for start in range(0, len(rows), size):
+        page = rows[start : start + size]
         values = ",".join([f"({','.join('?' * len(page[0]))})"] * len(page))
         parameters = [*leading, *(value for row in page for value in row)]
         found += connection.execute(statement.format(f"VALUES {values}"), parameters).fetchall()
     return found
-
-
-def _pages(rows: Sequence[tuple[object, ...]]) -> Iterator[Sequence[tuple[object, ...]]]:
-    return (rows[start : start + PAGE_SIZE] for start in range(0, len(rows), PAGE_SIZE))
 
 
 def _successor(blob: bytes) -> bytes:

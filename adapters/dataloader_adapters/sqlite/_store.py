@@ -1,8 +1,9 @@
 """The `Store` protocol, as transactions on a worker thread."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+import sqlite3
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import anyio
 
@@ -17,6 +18,34 @@ Result = TypeVar("Result")
 POLL_SECONDS: Final = 0.05
 # Only a long statement, such as a listing, gets this far and asks whether it is still wanted.
 STEPS_BETWEEN_CHECKS: Final = 500_000
+
+
+class _Subscription:
+    """Reads the log of every name's notices. See `Subscription` in the store protocol."""
+
+    interval = POLL_SECONDS
+
+    def __init__(self, run: Callable[..., Awaitable[Any]], hear: Callable[[bytes], None]) -> None:
+        self._run, self._hear = run, hear
+        self._position: _log.Position | None = None
+
+    async def catch_up(self, names: Collection[str]) -> None:
+        if self._position is None:
+            self._position = await self._run(_log.end, create=True)
+            return
+        while True:
+            try:
+                self._position, notices = await self._run(_log.read_after, self._position)
+            except NoFile:
+                notices = [] if self._position == _log.NOWHERE else [b""]
+                self._position = _log.NOWHERE
+            for notice in notices:
+                self._hear(notice)
+            if len(notices) < _log.PAGE_SIZE:
+                return
+
+    async def aclose(self) -> None:
+        """It has no connection of its own."""
 
 
 class SQLiteStore:
@@ -45,7 +74,12 @@ class SQLiteStore:
                 if answers is not None:
                     return answers
             arguments = name, version, keys, lease_seconds, force
-            return self._transact(_rows.read, arguments, write=True, create=True)
+            try:
+                return self._transact(_rows.read, arguments, write=True, create=True)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                    raise
+                return self._transact(_rows.read_when_full, (name, version, keys, force))
 
         return await self._worker.run(work)
 
@@ -68,17 +102,17 @@ class SQLiteStore:
                     await anyio.sleep(pause)  # SQLite's lock has no queue: let other writers in
 
     async def notices(self) -> AsyncGenerator[bytes, None]:
-        position = await self._run(_log.end, create=True)
-        yield b""
+        unread = [b""]
+        subscription = _Subscription(self._run, unread.append)
         while True:
-            try:
-                position, notices = await self._run(_log.read_after, position)
-            except NoFile:
-                position, notices = _log.NOWHERE, [] if position == _log.NOWHERE else [b""]
-            for notice in notices:
+            await subscription.catch_up(())
+            for notice in unread:
                 yield notice
-            if len(notices) < _log.PAGE_SIZE:
-                await anyio.sleep(POLL_SECONDS)
+            unread.clear()
+            await anyio.sleep(POLL_SECONDS)
+
+    def subscribe(self, hear: Callable[[bytes], None]) -> _Subscription:
+        return _Subscription(self._run, hear)
 
     async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:
         last = None

@@ -1,0 +1,171 @@
+"""The primary changes, or a cluster changes its shape, under a store that is in use."""
+
+import asyncio
+import contextlib
+import math
+
+import pytest
+from redis.exceptions import ReadOnlyError, RedisError
+
+from dataloader import StoreError
+from dataloader.stores import Lease
+from tests.stores.servers import HOST, RedisCluster, RedisServer, Sentinel, free_ports, wait_until
+from tests.stores.test_redis import KEYS, put
+
+
+@pytest.fixture
+def pair(tmp_path):
+    with RedisServer(tmp_path / "old") as old, RedisServer(tmp_path / "new") as new:
+        new.follow(old)
+        yield old, new
+
+
+@contextlib.asynccontextmanager
+async def one_address(server):
+    """As a name in DNS: each new connection goes to `front.server`, and the open ones stay."""
+
+    async def pour(reader, writer):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            while data := await reader.read(2**16):
+                writer.write(data)
+
+    async def forward(reader, writer):
+        tasks.add(asyncio.current_task())
+        with contextlib.suppress(asyncio.CancelledError), contextlib.closing(writer):
+            far_reader, far_writer = await asyncio.open_connection(HOST, front.server.port)
+            await asyncio.gather(pour(reader, far_writer), pour(far_reader, writer))
+
+    tasks = set()
+    front = await asyncio.start_server(forward, HOST, 0)
+    front.server, front.url = server, f"redis://{HOST}:{front.sockets[0].getsockname()[1]}"
+    try:
+        yield front
+    finally:
+        front.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks)
+
+
+def swap(old, new):
+    """The old primary is demoted, and hears nothing from the new one."""
+    wait_until(lambda: new.command("DBSIZE") == old.command("DBSIZE"), "the replica")
+    new.command("REPLICAOF", "NO", "ONE")
+    old.command("REPLICAOF", HOST, *free_ports(1))
+
+
+async def cleared(store):
+    return sum([count async for count in store.clear("users")])
+
+
+async def eventually(operation):
+    async with asyncio.timeout(30):
+        while True:
+            with contextlib.suppress(TimeoutError, RedisError, StoreError):
+                return await asyncio.wait_for(operation(), 0.25)
+            await asyncio.sleep(0.05)
+
+
+# Behind one address
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["invalidate", "clear"])
+async def test_the_first_write_after_a_failover_reaches_the_new_primary(whole, pair, connect):
+    old, new = pair
+    async with one_address(old) as front:
+        store = connect(front.url)
+        await asyncio.gather(*(put(store, "users", [key]) for key in KEYS))
+        swap(old, new)
+        front.server = new
+        await put(connect(new.url), "users", [b"later"])
+        await (cleared(store) if whole else store.invalidate("users", [*KEYS, b"later"], b""))
+    assert new.command("DBSIZE") == 0
+
+
+async def test_a_process_that_only_reads_leaves_a_demoted_node(pair, connect):
+    old, new = pair
+    async with one_address(old) as front:
+        store = connect(front.url)
+        await put(store, "users", KEYS)
+        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+            await subscription.catch_up(["users"])
+            swap(old, new)
+            front.server = new
+            new.flush()
+            with pytest.raises(ReadOnlyError):
+                await subscription.catch_up(["users"])
+        assert {type(answer) for answer in await store.read("users", b"", KEYS, 5)} == {Lease}
+
+
+# Sentinel
+
+
+@pytest.mark.parametrize("failure", ["stop", "freeze", "none"])
+async def test_sentinel_is_followed_through_a_failover(failure, pair, tmp_path, connect):
+    (old, new), notices = pair, []
+    with Sentinel(tmp_path / "sentinel", old) as sentinel:
+        url = f"redis+sentinel://{HOST}:{sentinel.port}/cache"
+        reader, writer = connect(url), connect(url)
+        await put(writer, "users", KEYS)
+        assert await reader.read("users", b"", KEYS, 5) == KEYS
+        sentinel.wait_for_replica()
+        wait_until(lambda: new.command("DBSIZE") == len(KEYS), "the replica")
+        async with contextlib.aclosing(reader.subscribe(notices.append)) as subscription:
+            await subscription.catch_up(["users"])
+            if failure == "none":  # the old primary goes on as one, for some seconds
+                sentinel.command("SENTINEL", "FAILOVER", "cache")
+            else:
+                getattr(old, failure)()
+            wait_until(lambda: sentinel.primary_port() == new.port, "the failover")
+            with pytest.raises((StoreError, RedisError, TimeoutError)):
+                await asyncio.wait_for(subscription.catch_up(["users"]), 0.5)
+        async with contextlib.aclosing(reader.subscribe(notices.append)) as subscription:
+            await subscription.catch_up(["users"])
+            await eventually(lambda: writer.invalidate("users", KEYS, b"notice"))
+            await subscription.catch_up(["users"])
+        assert (new.command("DBSIZE"), notices) == (0, [b"notice"])
+        assert {type(answer) for answer in await reader.read("users", b"", KEYS, 5)} == {Lease}
+
+
+async def test_sentinels_that_are_down_or_silent_are_passed_over(own_redis, tmp_path, connect):
+    with Sentinel(tmp_path / "1", own_redis) as silent, Sentinel(tmp_path / "2", own_redis) as well:
+        silent.freeze()
+        hosts = ", ".join(f"{HOST}:{port}" for port in (*free_ports(1), silent.port, well.port))
+        store = connect(f"redis+sentinel://{hosts}/cache")
+        await eventually(lambda: put(store, "users", KEYS))
+        assert own_redis.command("DBSIZE") == len(KEYS)
+        with pytest.raises(StoreError, match=r"'cahce' .*watches no service of that name"):
+            await connect(f"redis+sentinel://{HOST}:{well.port}/cahce").list_caches()
+
+
+# Cluster
+
+
+@pytest.mark.parametrize("finish", [math.inf, 1], ids=["moved", "still moving"])
+@pytest.mark.parametrize("when", ["before", "during"])
+async def test_clearing_finds_keys_on_a_node_that_has_joined(when, finish, tmp_path, connect):
+    with RedisCluster(tmp_path) as cluster:
+        store = connect(cluster.url)
+        await put(store, "users", KEYS[:24])
+        founders = list(cluster.nodes)
+        async with contextlib.aclosing(store.clear("users")) as steps:
+            count = await anext(steps) if when == "during" else 0
+            joiner = cluster.add_node()
+            for node in founders:
+                cluster.migrate(node, joiner, finish=finish)
+            assert joiner.command("DBSIZE") == 24 - count > 0
+            count += sum([step async for step in steps])
+        assert (count, [node.command("DBSIZE") for node in cluster.nodes]) == (24, [0] * 4)
+
+
+async def test_clearing_never_passes_over_a_node(tmp_path, connect):
+    with RedisCluster(tmp_path) as cluster:
+        store = connect(cluster.url)
+        await put(store, "users", KEYS[:9])
+        cluster.migrate(cluster.nodes[0], joiner := cluster.add_node(), finish=0)
+        assert joiner.command("DBSIZE") > 0
+        with pytest.raises(StoreError, match="first slot"):
+            await cleared(store)
+        cluster.nodes[2].stop()
+        with pytest.raises(RedisError):
+            await cleared(store)
