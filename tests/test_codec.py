@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 import pytest
 from asyncpg.pgproto.pgproto import UUID as DriverUUID
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dataloader.codec import decode, decode_key, encode, encode_key
@@ -138,9 +138,11 @@ def test_a_value_that_contains_itself_is_refused():
 
 @seeded
 @given(KEYS)
-def test_a_key_comes_back_equal(key):
+@example((1, REPEATED))
+def test_a_key_comes_back_equal_unless_it_has_an_ambiguous_time(key):
     again = decode_key(encode_key(key))
-    assert (again, hash(again), encode_key(again)) == (key, hash(key), encode_key(key))
+    assert encode_key(again) == encode_key(key)
+    assert (again in {key}) == (len(spellings(key)[0]) == 1) == spellings(key)[1]
 
 
 SAME_KEYS = [

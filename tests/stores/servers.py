@@ -1,7 +1,6 @@
 """Real Redis servers, on loopback and free ports. REDIS_SERVER names another program, as Valkey."""
 
 import contextlib
-import math
 import os
 import shutil
 import signal
@@ -207,15 +206,15 @@ class RedisCluster:
         self.wait_until_ready()
         return node
 
-    def migrate(self, source, target, *, finish=math.inf):
-        """Move every key of one node to another, and the slots of the first `finish` of them."""
+    def migrate(self, source, target, *, finish=True):
+        """Move every key of one node to another, and with `finish` their slots too."""
         ids = {node: node.command("CLUSTER", "MYID") for node in (source, target)}
-        for number, key in enumerate(source.command("KEYS", "*")):
+        for key in source.command("KEYS", "*"):
             slot = source.command("CLUSTER", "KEYSLOT", key)
             target.command("CLUSTER", "SETSLOT", slot, "IMPORTING", ids[source])
             source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", ids[target])
             source.command("MIGRATE", HOST, target.port, key, 0, 5000)
-            for node in dict.fromkeys([target, source, *self.nodes]) if number < finish else ():
+            for node in dict.fromkeys([target, source, *self.nodes]) if finish else ():
                 node.command("CLUSTER", "SETSLOT", slot, "NODE", ids[target])
 
     def wait_until_ready(self):

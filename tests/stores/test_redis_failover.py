@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 
 import pytest
 from redis.exceptions import ReadOnlyError, RedisError
@@ -141,7 +140,7 @@ async def test_sentinels_that_are_down_or_silent_are_passed_over(own_redis, tmp_
 # Cluster
 
 
-@pytest.mark.parametrize("finish", [math.inf, 1], ids=["moved", "still moving"])
+@pytest.mark.parametrize("finish", [True, False], ids=["moved", "still moving"])
 @pytest.mark.parametrize("when", ["before", "during"])
 async def test_clearing_finds_keys_on_a_node_that_has_joined(when, finish, tmp_path, connect):
     with RedisCluster(tmp_path) as cluster:
@@ -158,14 +157,14 @@ async def test_clearing_finds_keys_on_a_node_that_has_joined(when, finish, tmp_p
         assert (count, [node.command("DBSIZE") for node in cluster.nodes]) == (24, [0] * 4)
 
 
-async def test_clearing_never_passes_over_a_node(tmp_path, connect):
+async def test_keys_are_followed_as_they_migrate_and_no_node_is_passed_over(tmp_path, connect):
     with RedisCluster(tmp_path) as cluster:
-        store = connect(cluster.url)
-        await put(store, "users", KEYS[:9])
-        cluster.migrate(cluster.nodes[0], joiner := cluster.add_node(), finish=0)
-        assert joiner.command("DBSIZE") > 0
-        with pytest.raises(StoreError, match="first slot"):
-            await cleared(store)
+        store, keys = connect(cluster.url), KEYS[:12]
+        await put(store, "users", keys)
+        joiner = cluster.add_node()
+        for node, finish in zip(cluster.nodes, [False, True], strict=False):
+            cluster.migrate(node, joiner, finish=finish)
+            assert await store.read("users", b"", keys, 5) == keys
         cluster.nodes[2].stop()
         with pytest.raises(RedisError):
             await cleared(store)

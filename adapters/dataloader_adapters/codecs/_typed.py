@@ -103,7 +103,7 @@ def _plain(value: Any) -> Any:
     for kind in (list, tuple, set, frozenset):
         if isinstance(value, kind):
             return kind(map(_plain, value))
-    return to_jsonable_python(value)
+    return to_jsonable_python(value, fallback=str)
 
 
 def _lacks_a_field(stored: Any, fields: Any) -> bool:

@@ -1,13 +1,13 @@
 """Finding every matching key in a cluster that may be growing, shrinking or failing over.
 
-The driver's map has the nodes that it last heard of, and none that is importing its first slot.
+A map of the slots may be out of date, and lacks a node that is importing its first one.
 So each walk asks the primaries themselves what they hold, before and after.
 """
 
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, NamedTuple
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
@@ -25,46 +25,53 @@ class _Map:
     owned: dict[Endpoint, set[int]] = field(default_factory=dict)
     migrating: set[int] = field(default_factory=set)
 
+    def add(self, node: Endpoint, text: str) -> None:
+        """One of the words that end a node's own line in CLUSTER NODES."""
+        slots = self.owned.setdefault(node, set())
+        if text.startswith("["):  # [slot->-node] or [slot-<-node]
+            self.migrating.add(int(text[1:].partition("-")[0]))
+        else:
+            first, _, last = text.partition("-")
+            slots.update(range(int(first), int(last or first) + 1))
+
     def moved_since(self, earlier: "_Map") -> set[int]:
         nodes = self.owned.keys() | earlier.owned.keys()
         changes = (self.owned.get(node, set()) ^ earlier.owned.get(node, set()) for node in nodes)
         return set().union(*changes)
 
 
+class SlotRange(NamedTuple):
+    first: int
+    last: int
+    primary_id: str
+    nodes: list[Endpoint]
+    """The primary, then its replicas."""
+
+
 async def walk(
-    address: Address, pattern: bytes, kind: Arguments, remap: Callable[[], Awaitable[None]]
+    nodes: "Nodes", guide: Endpoint, pattern: bytes, kind: Arguments
 ) -> AsyncGenerator[list[bytes], None]:
-    """A key can slip from a node not yet visited to one that was, so its slot is walked again.
-
-    `remap` is awaited before each pass, so that the caller can reach the keys that it is given.
-    """
-    nodes = _Nodes(address)
-    try:
-        before, doubtful = await nodes.survey(), None
-        for _ in range(MAX_PASSES):
-            await remap()
-            for endpoint in before.owned:
-                async with contextlib.aclosing(nodes[endpoint].find(pattern, *kind)) as pages:
-                    async for keys in pages:
-                        if keys and not before.owned[endpoint]:  # the driver could not reach them
-                            raise StoreError("a new node is importing its first slot: try again")
-                        yield [k for k in keys if doubtful is None or key_slot(k) in doubtful]
-            after = await nodes.survey()
-            disturbed = after.moved_since(before) | (before.migrating ^ after.migrating)
-            if doubtful is None:
-                doubtful = disturbed | after.migrating
-            else:  # a key moves once in a migration, so two passes within one have seen it
-                doubtful &= disturbed
-            if not doubtful:
-                return
-            before = after
-        raise StoreError("the cluster's slots kept moving while its keys were being listed")
-    finally:
-        for node in nodes.values():
-            await node.aclose()
+    """A key can slip from a node not yet visited to one that was, so its slot is walked again."""
+    before = await nodes.survey(guide)
+    doubtful: set[int] | None = None
+    for _ in range(MAX_PASSES):
+        for endpoint in before.owned:
+            async with contextlib.aclosing(nodes[endpoint].find(pattern, *kind)) as pages:
+                async for keys in pages:
+                    yield [key for key in keys if doubtful is None or key_slot(key) in doubtful]
+        after = await nodes.survey(guide)
+        disturbed = after.moved_since(before) | (before.migrating ^ after.migrating)
+        # A key moves once in a migration, so two passes within one have seen it.
+        doubtful = disturbed | after.migrating if doubtful is None else doubtful & disturbed
+        if not doubtful:
+            return
+        before = after
+    raise StoreError("the cluster's slots kept moving while its keys were being listed")
 
 
-class _Nodes(dict[Endpoint, Server]):
+class Nodes(dict[Endpoint, Server]):
+    """The connections to each node, and what the nodes say of the cluster's shape."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
 
@@ -72,34 +79,37 @@ class _Nodes(dict[Endpoint, Server]):
         self[endpoint] = Server(self._address.at(endpoint))
         return self[endpoint]
 
-    async def survey(self) -> _Map:
-        found = _Map()
-        for endpoint in await self._primaries():
-            lines = await self._lines(endpoint)
-            [ranges] = [line[8:] for line in lines if "myself" in line[2]]
-            for text in ranges:
-                slots = found.owned.setdefault(endpoint, set())
-                if text.startswith("["):  # [slot->-node] or [slot-<-node]
-                    found.migrating.add(int(text[1:].partition("-")[0]))
-                else:
-                    first, _, last = text.partition("-")
-                    slots.update(range(int(first), int(last or first) + 1))
-        if len(found.migrating.union(*found.owned.values())) < REDIS_CLUSTER_HASH_SLOTS:
-            raise StoreError("some of the cluster's slots are on no primary that answers")
-        return found
+    async def slots(self, guide: Endpoint) -> list[SlotRange]:
+        """By the names that the nodes want to be reached at, as their certificates have them."""
+        return [
+            SlotRange(
+                first,
+                last,
+                nodes[0][2].decode(),
+                [Endpoint((host or b"").decode() or guide.host, port) for host, port, *_ in nodes],
+            )
+            for first, last, *nodes in await self[guide].call(b"CLUSTER", b"SLOTS")
+        ]
 
-    async def _primaries(self) -> list[Endpoint]:
-        guide = self._address.endpoints[0]
-        # These are the names by which the cluster wants to be reached, as a certificate has them.
-        preferred = {
-            node_id.decode(): Endpoint((host or b"").decode() or guide.host, port)
-            for _, _, (host, port, node_id, *_), *_ in await self[guide].call(b"CLUSTER", b"SLOTS")
-        }
+    async def survey(self, guide: Endpoint) -> _Map:
+        # A slot that changes hands between two nodes' answers may be in neither.
+        for _ in range(MAX_PASSES):
+            found = _Map()
+            for endpoint in await self._primaries(guide):
+                [own] = [line for line in await self._lines(endpoint) if "myself" in line[2]]
+                for text in own[8:]:
+                    found.add(endpoint, text)
+            if len(found.migrating.union(*found.owned.values())) == REDIS_CLUSTER_HASH_SLOTS:
+                return found
+        raise StoreError("some of the cluster's slots are on no known primary")
+
+    async def _primaries(self, guide: Endpoint) -> list[Endpoint]:
+        with_slots = {each.primary_id: each.nodes[0] for each in await self.slots(guide)}
         primaries = []
         for node_id, address, flags, *_ in await self._lines(guide):
-            if node_id in preferred:
-                primaries.append(preferred[node_id])
-            elif set(flags.split(",")) - {"myself"} == {"master"}:  # it has no slot, so far
+            if node_id in with_slots:
+                primaries.append(with_slots[node_id])
+            elif set(flags.split(",")) - {"myself", "nofailover"} == {"master"}:
                 location, _, names = address.partition("@")
                 host, _, port = location.rpartition(":")
                 hostname = [*names.split(","), ""][1]

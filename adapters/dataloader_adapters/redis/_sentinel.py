@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator
-from typing import Final
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, Final
 
 from redis import exceptions
 from redis.asyncio import Connection
@@ -50,12 +50,12 @@ class WatchedServer(Server):
             await self.reconnect()
         return primary
 
-    async def _call(self, words: Arguments) -> object:
+    async def pipeline(self, commands: Sequence[Arguments]) -> list[Any]:
         if self._in_doubt:
             self._in_doubt = False
             await self._locate()
         try:
-            return await super()._call(words)
+            return await super().pipeline(commands)
         except (exceptions.ConnectionError, asyncio.CancelledError):  # a caller's timeout, perhaps
             self._in_doubt = True
             raise

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import re
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Final
 
@@ -10,7 +11,7 @@ import msgpack
 from redis.asyncio import Connection, ConnectionPool, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ClusterCrossSlotError, MovedError, NoScriptError, ReadOnlyError
+from redis.exceptions import NoScriptError, ReadOnlyError, ResponseError
 
 from dataloader import StoreError
 from dataloader_adapters.redis._address import Address, Endpoint
@@ -18,7 +19,9 @@ from dataloader_adapters.redis._scripts import Script
 
 SCAN_COUNT: Final = 500
 # The driver's pools fail when they are full, so a semaphore is the limit instead.
-UNLIMITED: Final = 2**31
+_UNLIMITED: Final = 2**31
+# From version 6 on, the driver takes the first word off and puts it in the error's class.
+REDIRECTION: Final = re.compile(r"((?P<kind>MOVED|ASK) )?\d+ (?P<host>\S*):(?P<port>\d+)")
 
 Arguments = Sequence[bytes]
 
@@ -45,16 +48,37 @@ class Server:
                 return unpack(await self.call(b"EVALSHA", script.sha, *words))
             except NoScriptError:
                 return unpack(await self.call(b"EVAL", script.source, *words))
-        except (MovedError, ClusterCrossSlotError):
-            raise StoreError("this server is part of a cluster: use redis+cluster://") from None
+        except ResponseError as error:
+            if REDIRECTION.fullmatch(str(error)) or "to the same slot" in str(error):
+                raise StoreError("this server is part of a cluster: use redis+cluster://") from None
+            raise
 
     async def call(self, *words: bytes) -> Any:
+        [reply] = await self.pipeline([words])
+        if isinstance(reply, ReadOnlyError):
+            # The node was demoted, and did nothing. The address may lead to its successor.
+            [reply] = await self.pipeline([words])
+        if isinstance(reply, ResponseError):
+            raise reply
+        return reply
+
+    async def pipeline(self, commands: Sequence[Arguments]) -> list[Any]:
+        """Each command's reply, which is a `ResponseError` if the server refused it."""
         async with self._turns:
+            pool = self._pool or await self._open_pool()
+            connection = await pool.get_connection()  # type: ignore[no-untyped-call]
             try:
-                return await self._call(words)
-            except ReadOnlyError:
-                # The node was demoted, and did nothing. The address may lead to its successor.
-                return await self._call(words)
+                # If any of these waits is cancelled, the driver closes the connection.
+                await connection.send_packed_command(b"".join(map(pack_command, commands)))
+                replies = [await _read_reply(connection) for _ in commands]
+                if pool is self._pool and ReadOnlyError in map(type, replies):
+                    await self.reconnect()
+                return replies
+            finally:
+                if pool is self._pool:
+                    await pool.release(connection)
+                else:
+                    await connection.disconnect(nowait=True)
 
     async def find(self, pattern: bytes, *kind: bytes) -> AsyncGenerator[list[bytes], None]:
         """The matching keys, a page for each round trip. A page may be empty."""
@@ -95,32 +119,24 @@ class Server:
     async def _locate(self) -> Endpoint:
         return self._address.endpoints[0]
 
-    async def _call(self, words: Arguments) -> Any:
-        if self._pool is None:
-            host, port = await self._locate()
-            self._pool = self._pool or ConnectionPool(
-                _connection_class(self._address),
-                UNLIMITED,
-                host=host,
-                port=port,
-                db=self._address.db,
-                **settings(self._address),
-            )
-        pool = self._pool
-        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
-        try:
-            # If either wait is cancelled, the driver closes the connection.
-            await connection.send_packed_command(pack_command(words))
-            return await connection.read_response()
-        except ReadOnlyError:
-            if pool is self._pool:
-                await self.reconnect()
-            raise
-        finally:
-            if pool is self._pool:
-                await pool.release(connection)
-            else:
-                await connection.disconnect(nowait=True)
+    async def _open_pool(self) -> ConnectionPool:
+        (host, port), address = await self._locate(), self._address
+        self._pool = self._pool or ConnectionPool(
+            _connection_class(address),
+            _UNLIMITED,
+            host=host,
+            port=port,
+            db=address.db,
+            **_settings(address),
+        )
+        return self._pool
+
+
+async def _read_reply(connection: Connection) -> Any:
+    try:
+        return await connection.read_response()
+    except ResponseError as error:
+        return error
 
 
 def pack_command(words: Arguments) -> bytes:
@@ -132,11 +148,11 @@ def pack_command(words: Arguments) -> bytes:
 
 def listener_at(endpoint: Endpoint, address: Address) -> Connection:
     # Only in RESP3 may a subscriber send other commands, such as the heartbeat.
-    options: dict[str, Any] = settings(address) | {"protocol": 3}
+    options: dict[str, Any] = _settings(address) | {"protocol": 3}
     return _connection_class(address)(host=endpoint.host, port=endpoint.port, **options)
 
 
-def settings(address: Address) -> dict[str, Any]:
+def _settings(address: Address) -> dict[str, Any]:
     return address.options | {
         "retry": Retry(NoBackoff(), 0),
         "socket_timeout": None,

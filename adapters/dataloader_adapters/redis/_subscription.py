@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Callable, Collection
 from typing import Final
 
 from redis.asyncio import Connection
-from redis.exceptions import MovedError
 
 from dataloader import StoreError
 from dataloader_adapters.redis import _layout as layout
@@ -78,11 +77,7 @@ class Subscription:
 
     async def _read(self, connection: Connection) -> None:
         while True:
-            try:
-                reply = await connection.read_response(push_request=True)
-            except MovedError:
-                raise StoreError("notices are sent on another node of the cluster") from None
-            match reply:
+            match await connection.read_response(push_request=True):
                 case [b"message" | b"pmessage", *_, notice]:
                     self._hear(notice)
                 case int() if self._answered is not None:
