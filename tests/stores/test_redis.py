@@ -265,6 +265,7 @@ async def test_mistaken_servers_are_explained(secure_redis, redis_server, redis_
     problems = {
         secure_redis.url.replace("s3cr", "wrong-s3cr"): "invalid username-password",
         secure_redis.url.partition("?")[0]: "certificate verify failed",
+        secure_redis.url.replace(HOST, "localhost"): "Hostname mismatch",
         redis_cluster.nodes[0].url: r"use redis\+cluster://",
         redis_server.url.replace("redis", "redis+cluster"): "Cluster mode is not enabled",
     }

@@ -129,6 +129,8 @@ def _take_tls(scheme: str, options: dict[str, Any]) -> bool:
         options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
         if options["ssl_cert_reqs"] not in ("none", "optional", "required"):
             raise ValueError("ssl_cert_reqs must be none, optional or required")
+    if tls:  # version 5 of the driver would accept any host's certificate
+        options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
     return tls
 
 
