@@ -1,4 +1,4 @@
-"""Soak the loader: alone, as four processes on a Redis that has outages, and overloaded.
+"""Soak the loader: alone, as four processes on a Redis with outages or failovers, and overloaded.
 
 Run with `make soak` or `python -m benchmarks.soak`. It starts its own source and `redis-server`,
 on loopback, and exits with 1 if any check fails.
@@ -13,10 +13,11 @@ from benchmarks.soak import scenarios
 from benchmarks.soak.findings import MEMORY_NEEDS_SECONDS, Findings
 
 SHORTEST_RUN = 10
-SCENARIOS = {  # with their shares of the time
-    "alone": (scenarios.alone, 0.35),
-    "redis": (scenarios.on_redis, 0.5),
-    "overload": (scenarios.overloaded, 0.15),
+SCENARIOS = {  # with their shares of the time, and the least that they need
+    "alone": (scenarios.alone, 0.3, 3.5),
+    "redis": (scenarios.on_redis, 0.35, 5),
+    "failover": (scenarios.with_failovers, 0.2, 10),
+    "overload": (scenarios.overloaded, 0.15, 1.5),
 }
 
 
@@ -46,9 +47,9 @@ def main() -> int:
 
     print(describe_machine())
     failed = False
-    for name, (scenario, share) in SCENARIOS.items():
+    for name, (scenario, share, least) in SCENARIOS.items():
         if arguments.only in (None, name):
-            seconds = arguments.seconds * (1 if arguments.only else share)
+            seconds = max(least, arguments.seconds * (1 if arguments.only else share))
             print(f"\n{name}, {seconds:g} s", flush=True)
             results = scenario(seconds, arguments.seed)
             report(results)

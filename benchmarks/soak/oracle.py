@@ -4,8 +4,9 @@ A load's *floor* is the oldest version allowed when it starts, and its ceiling i
 version when it ends. An item's floor rises:
 
 - in this process, as soon as its `invalidate` or `refresh` has returned;
-- for a loader with an empty memory, as soon as any process's `invalidate` has succeeded;
-- in every process two seconds after an `invalidate`, or after the end of an outage.
+- for a loader with an empty memory, as soon as any process's has succeeded;
+- in every process two seconds after that, whatever has happened to the store or the process;
+- in every process soon after the end of an outage, for an `invalidate` that raised.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from dataloader import DataLoader, NotFound
 
 TRAVEL_SECONDS = 2
 RETRY_SECONDS = 1  # How often a sick store is tried again.
-STARVED_SECONDS = 0.5  # A process that gets no CPU for this long cannot hear a notice in time.
+STARVED_SECONDS = 0.5  # A process that gets no CPU for this long cannot try again in time.
 
 SHORT_TTL, STALE_WINDOW, CALL_TIMEOUT = 1.0, 0.5, 0.5
 OLDEST_SHORT_LIVED = SHORT_TTL + STALE_WINDOW + CALL_TIMEOUT
@@ -57,27 +58,39 @@ class Oracle:
         self._versions, self._board, self._index, self._findings = versions, board, index, findings
         self._invalidated = [0] * CHANGING_ITEMS
         self._refreshed = [0] * CHANGING_ITEMS
-        self.travelling: deque[tuple[float, Mapping[int, int]]] = deque()
+        self._travelling: deque[tuple[float, Mapping[int, int]]] = deque()
+        self._undelivered: deque[tuple[float, Mapping[int, int]]] = deque()
+
+    @property
+    def unsettled(self) -> int:
+        """The changes that the other processes are not yet held to."""
+        return len(self._travelling) + len(self._undelivered)
 
     def invalidated(self, versions: Mapping[int, int], *, delivered: bool) -> None:
         _lift(self._invalidated, versions)
         if delivered:
-            _lift(self._board.delivered, versions)
-        self.travelling.append((time.monotonic(), versions))
+            self._delivered(versions)
+        else:
+            self._undelivered.append((time.monotonic(), versions))
 
     def refreshed(self, versions: Mapping[int, int]) -> None:
         _lift(self._refreshed, versions)
+        self._delivered(versions)
+
+    def _delivered(self, versions: Mapping[int, int]) -> None:
+        _lift(self._board.delivered, versions)
+        self._travelling.append((time.monotonic(), versions))
 
     def floor(self, item: int) -> Floor:
         floors = (
             (version_in(self._invalidated, item), "own invalidate"),
             (version_in(self._refreshed, item), "own refresh"),
-            (version_in(self._board.travelled, item), "another's invalidate"),
+            (version_in(self._board.travelled, item), "another's change"),
         )
         return max(floors, key=lambda floor: floor[0])
 
     def floor_of_store(self, item: int) -> Floor:
-        return version_in(self._board.delivered, item), "an invalidate in the store"
+        return version_in(self._board.delivered, item), "a change in the store"
 
     def check(self, item: int, answer: Row | NotFound, floor: Floor, asked_at: float) -> None:
         findings, (lowest, promise) = self._findings, floor
@@ -114,7 +127,9 @@ class Oracle:
                 board.troubles[index] = now
             store_errors, before = errors, now
             board.heartbeats[index] = now
+            while self._travelling and self._travelling[0][0] < now - TRAVEL_SECONDS:
+                _lift(board.travelled, self._travelling.popleft()[1])
             sent_by = min(board.heartbeats) - TRAVEL_SECONDS
             if max(board.troubles) + RETRY_SECONDS < sent_by:
-                while self.travelling and self.travelling[0][0] < sent_by:
-                    _lift(board.travelled, self.travelling.popleft()[1])
+                while self._undelivered and self._undelivered[0][0] < sent_by:
+                    _lift(board.travelled, self._undelivered.popleft()[1])

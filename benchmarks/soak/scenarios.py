@@ -1,10 +1,10 @@
-"""The three scenarios. Each loader runs in a new process, so that its memory is its own."""
+"""The scenarios. Each loader runs in a new process, so that its memory is its own."""
 
 import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.soak.findings import HANG_SECONDS, Findings
 from benchmarks.soak.oracle import Board
 from benchmarks.soak.overload import SLOW_SOURCE, overload
-from benchmarks.soak.redis_server import RedisServer
+from benchmarks.soak.redis_server import RedisServer, WatchedPair
 from benchmarks.soak.source import SPAWN, Behaviour, running_source
 from benchmarks.soak.worker import STORE_TIMEOUT, Plan, work
 
@@ -22,6 +22,7 @@ SECONDS_BETWEEN_OUTAGES = 15
 GRACE_SECONDS = 8 * HANG_SECONDS  # Every check after the load may use up its own wait.
 
 Job = Callable[[], Coroutine[Any, Any, Findings]]
+Outage = Callable[[], None]
 
 # A run that saw none of one of these has shown nothing about it, and fails.
 ALONE_MUST_SEE = (
@@ -35,8 +36,8 @@ ALONE_MUST_SEE = (
 )
 SHARED_MUST_SEE = (
     *ALONE_MUST_SEE,
-    "answers after another's invalidate",
-    "answers after an invalidate in the store",
+    "answers after another's change",
+    "answers after a change in the store",
     "store hits",
     "store errors",
 )
@@ -50,15 +51,39 @@ def alone(seconds: float, seed: int) -> list[Findings]:
 
 
 def on_redis(seconds: float, seed: int) -> list[Findings]:
-    with running_source(FAULTY_SOURCE) as source, RedisServer() as redis:
+    with RedisServer() as redis:
+        outages = (
+            partial(redis.restart, 0.5),
+            partial(redis.hold_writes, 1.5 * STORE_TIMEOUT),
+            partial(redis.freeze, 1.5 * STORE_TIMEOUT),
+            partial(redis.restart, 0),  # so quick that a worker may see no operation fail
+            partial(redis.restart, 3),
+        )
+        count = max(1, int(seconds / SECONDS_BETWEEN_OUTAGES))
+        return _sharing(redis.url, _cycle(outages, count), seconds, seed)
+
+
+def with_failovers(seconds: float, seed: int) -> list[Findings]:
+    with WatchedPair() as pair:
+        outages = (partial(pair.refuse_subscriptions, 3.5), pair.fail_over)
+        count = max(len(outages), int(seconds / SECONDS_BETWEEN_OUTAGES))
+        return _sharing(pair.url, _cycle(outages, count), seconds, seed)
+
+
+def _cycle(outages: Sequence[Outage], count: int) -> list[Outage]:
+    return [outages[number % len(outages)] for number in range(count)]
+
+
+def _sharing(url: str, outages: list[Outage], seconds: float, seed: int) -> list[Findings]:
+    with running_source(FAULTY_SOURCE) as source:
         board = Board(WORKERS)
-        plan = Plan(source, redis.url, seconds, seed, board, WORKERS, SPAWN.Barrier(WORKERS))
+        plan = Plan(source, url, seconds, seed, board, WORKERS, SPAWN.Barrier(WORKERS))
         with _processes([partial(work, plan, index) for index in range(WORKERS)]) as pipes:
             deadline = time.monotonic() + GRACE_SECONDS
             while not all(board.heartbeats) and time.monotonic() < deadline:
                 if wait(pipes, 0.05):
                     break
-            _cause_outages(redis, board, seconds)
+            _cause_outages(outages, board, seconds)
             return _collect(pipes, seconds, SHARED_MUST_SEE)
 
 
@@ -70,19 +95,12 @@ def overloaded(seconds: float, seed: int) -> list[Findings]:
         return _collect(pipes, seconds, ("answers", "refusals"))
 
 
-def _cause_outages(redis: RedisServer, board: Board, seconds: float) -> None:
-    outages = (
-        partial(redis.restart, 0.5),
-        partial(redis.hold_writes, 1.5 * STORE_TIMEOUT),
-        partial(redis.freeze, 1.5 * STORE_TIMEOUT),
-        partial(redis.restart, 0),  # so quick that a worker may see no operation fail
-        partial(redis.restart, 3),
-    )
-    began, count = time.monotonic(), max(1, int(seconds / SECONDS_BETWEEN_OUTAGES))
-    for number in range(count):
-        time.sleep(max(0, began + (number + 0.3) * seconds / count - time.monotonic()))
+def _cause_outages(outages: list[Outage], board: Board, seconds: float) -> None:
+    began = time.monotonic()
+    for number, outage in enumerate(outages):
+        time.sleep(max(0, began + (number + 0.2) * seconds / len(outages) - time.monotonic()))
         board.troubles[-1] = math.inf
-        outages[number % len(outages)]()
+        outage()
         board.troubles[-1] = time.monotonic()
 
 

@@ -1,6 +1,7 @@
 """One process of an application: clients that load, cancel, invalidate and refresh at random."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections.abc import Callable
@@ -91,7 +92,7 @@ class _Worker:
         clients = [self._client(end) for _ in range(CLIENTS // plan.workers)]
         await asyncio.gather(findings.watch_memory(plan.seconds), *clients)
         if plan.store is not None:
-            await findings.eventually("store never recovers", lambda: len(self._oracle.travelling))
+            await findings.eventually("store never recovers", lambda: self._oracle.unsettled)
         await self._meet()
         await self._load_everything()
         await self._meet()
@@ -224,11 +225,9 @@ class _Worker:
         await self._invalidate(everything=True)
 
     async def _refresh(self) -> None:
-        # Each item has one refresher: nothing is promised of a refresh that another's overtakes.
-        items = [n for n in self._items_to_change() if n % self._plan.workers == self._index]
-        if items:
-            versions = await self._writers.commit(items)
-            await self._loader.refresh(items)
+        versions = await self._writers.commit(self._items_to_change())
+        with contextlib.suppress(StoreError):
+            await self._loader.refresh(versions)
             self._oracle.refreshed(versions)
             self._findings.counts["refreshes"] += 1
-            await self._load(items[0])
+            await self._load(next(iter(versions)))
