@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import reprlib
 
 logger = logging.getLogger("dataloader")
@@ -51,6 +52,26 @@ class LoadCycle(DataLoaderError):
 
 class MultiplexUnsupported(DataLoaderError):
     """Raise this from a callback when the source refuses batches; the items are resent singly."""
+
+
+class RetryAfter(DataLoaderError):
+    """Raise this from a callback when the source asks for a wait; the items go again after it."""
+
+    def __init__(self, seconds: float) -> None:
+        if not isinstance(seconds, (int, float)) or isinstance(seconds, bool):
+            raise TypeError(f"RetryAfter needs a number of seconds, not {show(seconds)}")
+        if not seconds < math.inf:
+            raise ValueError(f"RetryAfter needs a finite number of seconds, not {seconds}")
+        super().__init__(seconds)
+        # A time that was worked out from a date may have passed already.
+        self.seconds = max(seconds, 0)
+
+    def __str__(self) -> str:
+        return f"the source asked for a wait of {self.seconds:g} s"
+
+
+class SourceDown(DataLoaderError):
+    """The breaker is open, so the source was not called. The cause is its last failure."""
 
 
 class StoreError(DataLoaderError):

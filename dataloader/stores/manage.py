@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from typing import Any, Final, TypeVar
 
+from dataloader._runtime.current import current_runtime
 from dataloader.errors import StoreError, logger, show
-from dataloader.runtime import current_runtime
-from dataloader.stores.link import KEYS_PER_OPERATION, describe_failure
+from dataloader.stores.operations import KEYS_PER_OPERATION, describe_failure
 from dataloader.stores.protocol import CacheInfo, Entry, Lease
 from dataloader.stores.registry import open_store
 from dataloader.stores.urls import redact, split_name

@@ -9,7 +9,8 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from dataloader.runtime import Runtime, Signal, current_runtime
+from dataloader._runtime.current import current_runtime
+from dataloader._runtime.runtime import Runtime, Signal
 from dataloader.stores.protocol import CacheInfo, Entry, Lease
 
 LEASE_KEPT_SECONDS: Final = 600

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
-from dataloader.checks import check_plain_function
+from dataloader._base.checks import check_plain_function
 from dataloader.errors import show
 from dataloader.stores.protocol import Store
 from dataloader.stores.urls import redact, scrub

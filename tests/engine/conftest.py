@@ -11,7 +11,8 @@ import pytest
 import pytest_asyncio
 import trio
 
-from dataloader import DataLoader, runtime
+from dataloader import DataLoader
+from dataloader._runtime import current
 from tests.engine.kit import Clock, HeldSource, Job, Source, settle
 from tests.engine.loops import ASYNCIO_LOOPS
 
@@ -93,9 +94,15 @@ def read(request):
 def clock(monkeypatch):
     clock = Clock()
     # The seam between the engine and the loop: one virtual clock then serves every loop.
-    for name in ("now", "call_later"):
-        virtual = property(lambda self, name=name: getattr(clock, name), lambda self, real: None)
-        monkeypatch.setattr(runtime.Runtime, name, virtual)
+    find_new = current._new_runtime
+
+    def on_virtual_time():
+        runtime = find_new()
+        if runtime is not None:
+            runtime.now, runtime.call_later = clock.now, clock.call_later
+        return runtime
+
+    monkeypatch.setattr(current, "_new_runtime", on_virtual_time)
     return clock
 
 

@@ -9,7 +9,8 @@ import anyio
 import pytest
 
 from dataloader import codec
-from dataloader.stores import Entry, lookup, memory, write_back
+from dataloader._tier import lookup, write_back
+from dataloader.stores import Entry, memory
 from dataloader.stores.formats import unpack_record
 from dataloader.stores.memory import MemoryStore
 from tests.engine.kit import settle

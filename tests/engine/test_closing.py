@@ -53,10 +53,20 @@ async def test_a_closed_loader_refuses_at_the_call_even_on_a_hit(source):
         for ask in (loader.load_many, loader.stream):
             with pytest.raises(LoaderClosed):
                 ask([item])
-    for ask in (loader.refresh, loader.__aenter__):
-        with pytest.raises(LoaderClosed):
-            await ask()
+    with pytest.raises(LoaderClosed):
+        await loader.refresh()
     assert source.batches == [[1]]
+
+
+async def test_entering_a_closed_loader_opens_it_again_empty(source):
+    loader = DataLoader(source)
+    for _ in range(2):
+        async with loader:
+            assert loader.stats().size == 0
+            assert await loader.load(1) == "v1"
+        with pytest.raises(LoaderClosed):
+            loader.load(1)
+    assert source.batches == [[1], [1]]
 
 
 async def test_closing_waits_for_the_cleanup_and_drops_its_emits(open_loader):

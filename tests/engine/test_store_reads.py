@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataloader import ContractError, NotFound, State, codec
-from dataloader.stores import write_back
+from dataloader._tier import write_back
 from dataloader.stores.formats import pack_record, unpack_notice, unpack_record
 from tests.engine.kit import Source, settle, start
 from tests.engine.store_kit import (

@@ -10,7 +10,8 @@ import anyio
 import pytest
 
 from dataloader import BlockingLoader, DataLoader, StoreError
-from dataloader.stores import hub, register, registry
+from dataloader._tier import hub
+from dataloader.stores import register, registry
 from tests.engine.kit import settle, start
 from tests.engine.store_kit import (
     EVERYTHING,

@@ -3,7 +3,7 @@
 import pytest
 
 from dataloader import StoreError
-from dataloader.stores import backlog
+from dataloader._tier import backlog
 from tests.engine.kit import settle, start
 from tests.engine.store_kit import (
     EVERYTHING,

@@ -1,0 +1,1 @@
+"""What users hold, and the wiring of the layers beneath it."""

@@ -1,0 +1,6 @@
+cimport cython
+
+cdef dict _NEEDS
+
+@cython.locals(chosen=dict)
+cpdef configure(dict given)

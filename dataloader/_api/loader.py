@@ -1,0 +1,260 @@
+"""`DataLoader`: the public face of the engine."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
+
+from dataloader._api.binding import Binding
+from dataloader._api.emit import Emit
+from dataloader._api.options import LoaderOptions
+from dataloader._api.without_loop import enter_without_loop, exit_without_loop, require_loop
+from dataloader._base.checks import check_count, check_plain_function, check_type
+from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require_hashable
+from dataloader._base.reports import Observer, State, Stats
+from dataloader._core.cache import ABSENT, NOT_FOUND
+from dataloader._dispatch.breaker import health_of
+from dataloader._requests import change
+from dataloader._requests.read_ahead import read_ahead
+from dataloader._requests.refresh import refresh
+from dataloader._requests.stream import stream
+from dataloader._runtime.current import current_runtime
+from dataloader._views.view import View
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+Default = TypeVar("Default")
+
+
+class DataLoader(Binding, Generic[Item, Value]):
+    """Caches items, and fetches the ones it lacks in batches through `request_data`.
+
+    `request_data(items, emit)` gets a list of distinct items and calls `emit(item, value)` for
+    each one it finds. It is async, or a plain function: that runs in a worker thread, or inside
+    `with loader:` in the caller's. `LoaderOptions` lists the options.
+    """
+
+    def __init__(
+        self,
+        request_data: Callable[[list[Item], Emit[Item, Value]], object],
+        **options: Unpack[LoaderOptions[Item, Value]],
+    ) -> None:
+        self._set_up(request_data, options)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        name = "" if self._settings.shown_name is None else f" {self._settings.shown_name!r}"
+        status = "closed" if self._closed else f"{len(self._table().cache.values)} cached"
+        return f"<{type(self).__name__}{name}, {status}>"
+
+    @property
+    def name(self) -> str | None:
+        name: str | None = self._settings.name
+        return name
+
+    @property
+    def label_hint(self) -> str | None:
+        """What messages call a loader that has no `name`. A store never sees it."""
+        return self._settings.label_hint
+
+    @label_hint.setter
+    def label_hint(self, hint: str) -> None:
+        check_type("label_hint", hint, str)
+        self._configure(self._settings.replace(label_hint=hint))
+
+    # Loading
+
+    if TYPE_CHECKING:  # the base has them, as one more Python call would double a hit's time
+
+        def load(self, item: Item) -> asyncio.Future[Value]: ...
+
+        def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]: ...
+
+    @overload
+    def load_many(
+        self,
+        items: Iterable[Item],
+        *,
+        return_exceptions: Literal[False] = False,
+        background: bool = False,
+    ) -> asyncio.Future[list[Value]]: ...
+    @overload
+    def load_many(
+        self, items: Iterable[Item], *, return_exceptions: bool, background: bool = False
+    ) -> asyncio.Future[list[Value | Exception]]: ...
+    def load_many(
+        self, items: Iterable[Item], *, return_exceptions: bool = False, background: bool = False
+    ) -> asyncio.Future[Any]:
+        """The values, in the order asked. Queued and cancelled as `load` is.
+
+        The earliest failure is raised at once, and the other items carry on. With `background`,
+        the items give way to those of other callers.
+        """
+        return self._load_many(items, return_exceptions, background)  # type: ignore[no-any-return]
+
+    @overload
+    def stream(
+        self,
+        items: Iterable[Item] | AsyncIterable[Item],
+        *,
+        return_exceptions: Literal[False] = False,
+        background: bool = False,
+        ahead: int | None = None,
+    ) -> AsyncGenerator[tuple[Item, Value], None]: ...
+    @overload
+    def stream(
+        self,
+        items: Iterable[Item] | AsyncIterable[Item],
+        *,
+        return_exceptions: bool,
+        background: bool = False,
+        ahead: int | None = None,
+    ) -> AsyncGenerator[tuple[Item, Value | Exception], None]: ...
+    def stream(
+        self,
+        items: Iterable[Item] | AsyncIterable[Item],
+        *,
+        return_exceptions: bool = False,
+        background: bool = False,
+        ahead: int | None = None,
+    ) -> AsyncGenerator[tuple[Item, Any], None]:
+        """`(item, value)` for each distinct item, as it arrives. Queues at the first iteration.
+
+        With `ahead`, the items may be async or endless: at most that many are read and not yet
+        yielded, and repeats are yielded too. Cancelling or closing the iterator gives up the items
+        that have not arrived.
+        """
+        self._require_open()
+        if ahead is not None:
+            check_count("ahead", ahead)
+            refuse_bare_text(items)
+            return read_ahead(self._bind, self._key_of, items, ahead, return_exceptions, background)
+        if isinstance(items, AsyncIterable) and not isinstance(items, Iterable):
+            raise TypeError(
+                "to stream an async iterable, give ahead=, the most items to read ahead"
+            )
+        return stream(self._bind, self._keys_of(items), return_exceptions, background)
+
+    def watch(self, items: Iterable[Item]) -> View[Item, Value]:
+        """A live view of these items, to enter with `async with`."""
+        self._require_open()
+        require_loop(self)
+        return View(self._bind, self._keys_of, items)
+
+    # Looking, without starting anything
+
+    def state(self, item: Item) -> State:
+        return self._table().state(self._key_of(item))
+
+    @overload
+    def peek(self, item: Item) -> Value | None: ...
+    @overload
+    def peek(self, item: Item, default: Default) -> Value | Default: ...
+    def peek(self, item: Item, default: object = None) -> object:
+        """The value that `load` would return at once, else `default`."""
+        value = self._table().peek(self._key_of(item), self._settings.stale_while_revalidate)
+        return default if value is ABSENT or value is NOT_FOUND else value
+
+    def stats(self) -> Stats:
+        table, dispatcher, breaker = self._table(), self._live_dispatcher(), self._settings.breaker
+        now = time.monotonic() if dispatcher is None else dispatcher.runtime.shared_now()
+        return self._counters.snapshot(
+            size=len(table.cache.values),
+            bytes=table.cache.bytes,
+            pending=table.pending(),
+            running=sum(call.holds_slot for call in list(dispatcher.calls)) if dispatcher else 0,
+            multiplexing=self._multiplexing.on,
+            breaker=None if breaker is None else health_of(breaker).state(now),
+        )
+
+    def observe(self, observer: Observer) -> None:
+        """Add an observer. It hears of the calls that start from now on."""
+        check_plain_function("observer", observer)
+        self._configure(self._settings.replace(observers=(*self._settings.observers, observer)))
+
+    # Changing what is held
+
+    def prime(self, item: Item, value: Value, *, force: bool = False) -> None:
+        """Put a value in the cache, and answer the item's callers if it is still queued.
+
+        Without `force`, a fresh value stays, and a running fetch overwrites this one.
+        """
+        key = self._key_of(item)
+        change.prime(self._table_to_change(), key, value, self._settings.ttl, force)
+
+    def clear(self, item: Item) -> None:
+        """Forget the item. A fetch that has begun answers its callers so far, and is not kept."""
+        self._table_to_change().forget([self._key_of(item)])
+
+    def clear_all(self) -> None:
+        """Forget every item, as `clear` does."""
+        self._table_to_change().forget(None)
+
+    async def invalidate(self, items: Iterable[Item]) -> None:
+        """Say that these items have changed at the source: no later load gets an older value.
+
+        With a store, it raises `StoreError` if that cannot be told. Then, or if it is cancelled,
+        the items are forgotten in this process all the same, and the store is told later.
+        """
+        await change.invalidate(self._bind(), self._keys_of(items))
+
+    async def invalidate_all(self) -> None:
+        """Say that any item may have changed at the source."""
+        await change.invalidate(self._bind(), None)
+
+    async def refresh(
+        self, items: Iterable[Item] | None = None, *, background: bool = False
+    ) -> None:
+        """Fetch these items again, or all that are cached or watched. Readers are not held up.
+
+        An item that fails keeps its value, and the first failure is raised once all have settled.
+        Cancelling gives up the items that are still queued; the running ones land.
+        """
+        await refresh(self._bind(), None if items is None else self._keys_of(items), background)
+
+    # Opening and closing. Entering a closed loader opens it again, empty.
+
+    def __enter__(self) -> Self:
+        """Run the loader in this thread, with no event loop. Loads then return a `Handle`."""
+        enter_without_loop(self)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        exit_without_loop(self, self.aclose())
+
+    async def __aenter__(self) -> Self:
+        self._bind(current_runtime())
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        if "anyio" not in sys.modules and "trio" not in sys.modules:
+            return await self.aclose()
+        import anyio
+
+        # Their cancel scopes cancel every wait inside them, and no call may outlive this block.
+        with anyio.CancelScope(shield=True):
+            await self.aclose()
+
+    async def aclose(self) -> None:
+        """Fail the waiting callers with `LoaderClosed`, cancel the calls and wait for their end.
+
+        If this is cancelled, the loader is closed all the same; only the wait is cut short.
+        """
+        dispatcher = self._close()
+        if dispatcher is not None:
+            await dispatcher.wait_closed()
+
+    # Items become keys. `@batched` checks their type here.
+
+    def _key_of(self, item: Item) -> Key:
+        key = item if self._identify is None else keyed(self._identify, item)
+        try:
+            hash(key)
+        except TypeError:
+            require_hashable([key])
+        return key
+
+    def _keys_of(self, items: Iterable[Item]) -> list[Key]:
+        keys = keys_of(items, self._identify)
+        require_hashable(keys)
+        return keys

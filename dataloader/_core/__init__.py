@@ -1,0 +1,1 @@
+"""The state of each item, with no task, timer or I/O."""

@@ -1,0 +1,9 @@
+from asyncio import AbstractEventLoop, Handle
+from collections import deque
+from typing import Any
+
+class Maker:
+    debug: bool
+    def __init__(self, loop: AbstractEventLoop, queue: deque[Handle] | None, /) -> None: ...
+    def promise(self, owner: object, key: object, /) -> Any: ...
+    def finished(self, value: object, /) -> Any: ...

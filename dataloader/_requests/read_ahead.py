@@ -1,0 +1,168 @@
+"""`stream(items, ahead=n)`: reads its input only as fast as the answers are taken.
+
+Items that need a fetch are held back until they fill a batch. Sent one by one as room appears, they
+would make batches as small as the consumer is slow.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator
+from contextvars import copy_context
+from typing import Any, Final
+
+from dataloader._base.keys import Key
+from dataloader._core.cache import ABSENT
+from dataloader._core.listener import Listener
+from dataloader._dispatch.dispatcher import Dispatcher
+from dataloader._requests.stream import Inbox
+from dataloader._runtime.protocol import Task
+from dataloader._runtime.runtime import Signal
+from dataloader.errors import LoaderClosed
+
+# The turns of the loop without a new item after which an async input counts as stalled.
+QUIET_TURNS: Final = 4
+
+
+async def read_ahead(
+    bind: Callable[[], Dispatcher],
+    key_of: Callable[[Any], Key],
+    items: Iterable[Any] | AsyncIterable[Any],
+    ahead: int,
+    return_exceptions: bool,
+    background: bool,
+) -> AsyncGenerator[tuple[Any, Any], None]:
+    inbox = Inbox(bind(), return_exceptions, background)
+    reader = Reader(inbox, key_of, items, ahead)
+    try:
+        while await reader.has_next():
+            yield reader.take()
+    finally:
+        reader.stop()
+        inbox.abandon(None)
+
+
+class Reader(Listener):
+    def __init__(
+        self,
+        inbox: Inbox,
+        key_of: Callable[[Any], Key],
+        items: Iterable[Any] | AsyncIterable[Any],
+        ahead: int,
+    ) -> None:
+        self._inbox, self._dispatcher, self._key_of = inbox, inbox.dispatcher, key_of
+        self._room = ahead
+        self._full_batch = max(1, min(self._dispatcher.settings.max_batch_size, ahead // 2))
+        self._held: dict[Key, list[Any]] = {}
+        self._has_ended = False
+        # It is raised once the items before it have been answered.
+        self._error: Exception | None = None
+        self._room_made = Signal(self._dispatcher.runtime)
+        self._plain_input: Iterator[Any] | None = None
+        self._task: Task | None = None
+        if isinstance(items, AsyncIterable):
+            # A task of its own, so that answers are yielded while the input is awaited.
+            self._task = self._dispatcher.runtime.spawn(self._read_async(items), copy_context())
+            self._dispatcher.table.listen(self)
+        else:
+            self._plain_input = iter(items)
+
+    async def has_next(self) -> bool:
+        inbox = self._inbox
+        self._read_plain()
+        while not inbox.arrived:
+            if self._has_ended and not inbox.feeds:
+                if self._error is not None:
+                    raise self._error
+                return False
+            if self._held and self._room:
+                await self._send_if_input_stalls()
+            elif self._held and not inbox.feeds:
+                self._send()
+            else:
+                await inbox.wait()
+        return True
+
+    def take(self) -> tuple[Any, Any]:
+        self._room += 1
+        self._room_made.send()
+        return self._inbox.take()
+
+    def stop(self) -> None:
+        self._has_ended = True
+        self._held.clear()
+        if self._task is not None:
+            self._task.cancel()
+            self._dispatcher.table.stop_listening(self)
+
+    def closed(self) -> None:
+        self._end(self._closed_error())
+
+    def _closed_error(self) -> LoaderClosed:
+        return LoaderClosed(f"{self._dispatcher.settings.label} was closed during this stream")
+
+    def _read_plain(self) -> None:
+        if self._plain_input is not None:
+            try:
+                while self._room and not self._has_ended:
+                    self._accept(next(self._plain_input))
+            except StopIteration:
+                self._end(None)
+            except Exception as error:
+                self._end(error)
+
+    async def _read_async(self, items: AsyncIterable[Any]) -> None:
+        try:
+            async for item in items:
+                if not self._has_ended:
+                    self._accept(item)
+                while not self._room and not self._has_ended:
+                    await self._room_made.wait()
+                if self._has_ended:
+                    return
+        except Exception as error:
+            self._end(error)
+        except GeneratorExit:
+            raise
+        except BaseException:
+            self._end(RuntimeError("the stream's input was cancelled"), sends=False)
+            raise
+        else:
+            self._end(None)
+
+    def _accept(self, item: Any) -> None:
+        dispatcher, key = self._dispatcher, self._key_of(item)
+        if dispatcher.is_closed:
+            raise self._closed_error()
+        table, grace = dispatcher.table, dispatcher.settings.stale_while_revalidate
+        self._room -= 1
+        if table.batch_of(key) is not None or table.cache.peek(key, grace) is not ABSENT:
+            self._inbox.ask([key], {key: [item]})
+            return
+        self._held.setdefault(key, []).append(item)
+        if len(self._held) >= self._full_batch:
+            self._send()
+        elif len(self._held) == 1:
+            self._inbox.wake()
+
+    async def _send_if_input_stalls(self) -> None:
+        room = self._room
+        for _ in range(QUIET_TURNS):
+            await self._dispatcher.runtime.next_turn()
+        if self._room == room:
+            self._send()
+
+    def _send(self) -> None:
+        held, self._held = self._held, {}
+        try:
+            if held:
+                self._inbox.ask([key for key, items in held.items() for _ in items], held)
+        except Exception as error:
+            self._end(error)
+
+    def _end(self, error: Exception | None, sends: bool = True) -> None:
+        if not self._has_ended:
+            self._has_ended, self._error = True, error
+            self._inbox.wake()
+        elif self._error is None:
+            self._error = error
+        if sends:
+            self._send()
+        self._held.clear()

@@ -1,0 +1,7 @@
+cimport cython
+
+from dataloader._runtime.runtime cimport Runtime
+
+cpdef Runtime current_runtime()
+@cython.locals(runtime=Runtime)
+cpdef Runtime find_runtime()

@@ -1,0 +1,214 @@
+"""The seam with no event loop: work is queued, and runs in the caller's thread inside `result()`.
+
+A plain callback that waits for a load runs more work on top of its own stack, and cannot go on
+until that returns. So it runs the calls that its load needs before any other, which might in turn
+wait for it.
+"""
+
+import heapq
+import itertools
+import threading
+import time
+from asyncio import CancelledError
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context, copy_context
+from functools import partial
+from typing import Any, Final
+
+from dataloader._runtime.current import THREAD_HINT
+from dataloader._runtime.handle import ONLY_LOADS, Handle
+from dataloader._runtime.protocol import Cancellable, Promise, Task, Watcher
+from dataloader._runtime.runtime import Runtime
+from dataloader.errors import LoadCycle, show
+
+# By the id that `threading` gives, which under gevent is the greenlet's.
+_by_thread: Final[dict[int, "InlineRuntime"]] = {}
+
+
+class _Task:
+    def __init__(
+        self, ready: "OrderedDict[Any, None]", work: Coroutine[Any, Any, None], context: Context
+    ) -> None:
+        self._ready, self._work, self._context = ready, work, context
+        self._awaited: Handle[Any] | None = None
+        self._to_throw: BaseException | None = None
+        ready[self] = None
+
+    def step(self) -> None:
+        error, self._to_throw, self._awaited = self._to_throw, None, None
+        try:
+            if error is None:
+                awaited = self._context.run(self._work.send, None)
+            else:
+                awaited = self._context.run(self._work.throw, error)
+        except (StopIteration, CancelledError):
+            return
+        if not isinstance(awaited, Handle):
+            self._to_throw = RuntimeError(f"{ONLY_LOADS}; this one awaited {show(awaited)}")
+        elif self._to_throw is not None:
+            awaited.cancel()
+        else:
+            self._awaited = awaited
+            awaited.add_done_callback(self._wake)
+            return
+        self._wake(None)
+
+    def _wake(self, handle: object) -> None:
+        self._ready[self] = None
+
+    def cancel(self) -> None:
+        if self._awaited is None or not self._awaited.cancel():
+            self._to_throw = CancelledError()
+
+    def cancelling(self) -> int:
+        return 0
+
+    # A call is cancelled only once it is running, so none needs to hear that it never ran.
+
+    def add_done_callback(self, callback: object, /) -> None:
+        pass
+
+    def remove_done_callback(self, callback: object, /) -> int:
+        return 0
+
+
+class _Timer:
+    def __init__(self, action: Callable[[], object]) -> None:
+        self.action: Callable[[], object] | None = action
+
+    def cancel(self) -> None:
+        self.action = None
+
+
+class InlineRuntime(Runtime):
+    """The loaders that one thread has entered with plain `with`."""
+
+    def __init__(self) -> None:
+        promise = partial(Handle, self)
+        super().__init__(time.monotonic, self.run_soon, self._call_later, promise, self._finished)
+        self.has_loop = False
+        self._thread = threading.get_ident()
+        self._users = 0
+        self._chores: deque[Callable[[], object]] = deque()
+        self._ready: OrderedDict[Any, None] = OrderedDict()
+        self._timers: list[tuple[float, int, _Timer]] = []
+        self._order = itertools.count()
+
+    @classmethod
+    def acquire(cls) -> "InlineRuntime":
+        """This thread's. It lasts until each who acquired it has released it."""
+        runtime = _by_thread.get(threading.get_ident())
+        if runtime is None:
+            runtime = _by_thread[threading.get_ident()] = cls()
+        runtime._users += 1
+        return runtime
+
+    def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            while self._ready:  # such as the reader of a stream that was left
+                task, _ = self._ready.popitem(False)
+                task.cancel()
+                task.step()
+            del _by_thread[self._thread]
+            self.end()
+
+    def is_current(self) -> bool:
+        return not self.has_ended and self._thread == threading.get_ident()
+
+    def run(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a coroutine to its end, along with whatever it waits for."""
+        ended: Handle[None] = Handle(self, None, None)
+
+        async def run_and_tell() -> None:
+            try:
+                await work
+            except Exception as error:
+                ended.reject(None, error)
+            finally:
+                ended.resolve(None, None)
+
+        self.spawn(run_and_tell(), copy_context())
+        self._ready.move_to_end(next(reversed(self._ready)), last=False)
+        ended.result()
+
+    def run_until(self, is_done: Callable[[], bool], watcher: Watcher | None) -> None:
+        if not self.is_current():
+            raise RuntimeError(
+                "a load inside `with loader:` belongs to the thread that entered it: share a "
+                f"loader among threads as BlockingLoader(loader). {THREAD_HINT}"
+            )
+        if watcher is not None:
+            watcher.awaited()
+        while self._chores or not is_done():
+            if self._chores:
+                self._chores.popleft()()
+            elif self._timers and (not self._ready or self._timers[0][0] <= self.now()):
+                self._run_timer()
+            elif self._ready:
+                self._take_task(watcher).step()
+            else:
+                raise LoadCycle(
+                    "this load can never be answered: a plain callback that it depends on is "
+                    "itself waiting, further up this thread's stack"
+                )
+
+    def _take_task(self, watcher: Watcher | None) -> Any:
+        for task in () if watcher is None else watcher.urgent_tasks():
+            if task in self._ready:
+                del self._ready[task]
+                return task
+        return self._ready.popitem(False)[0]
+
+    def _run_timer(self) -> None:
+        due, _, timer = self._timers[0]
+        if timer.action is not None and due > self.now():
+            time.sleep(max(0, due - self.now()))
+        heapq.heappop(self._timers)
+        if timer.action is not None:
+            timer.action()
+
+    def run_soon(self, function: Callable[..., object], *arguments: Any) -> None:
+        self._chores.append(partial(function, *arguments))
+
+    def _call_later(
+        self, delay: float, function: Callable[..., object], *arguments: Any
+    ) -> Cancellable:
+        timer = _Timer(partial(function, *arguments))
+        heapq.heappush(self._timers, (self.now() + delay, next(self._order), timer))
+        return timer
+
+    def _finished(self, value: Any) -> Handle[Any]:
+        handle: Handle[Any] = Handle(self, None, None)
+        handle.resolve(None, value)
+        return handle
+
+    def call_from_thread(self, function: Callable[[], None]) -> None:
+        self._chores.append(function)
+
+    def next_turn(self) -> Awaitable[object]:
+        handle: Handle[None] = Handle(self, None, None)
+        self.run_soon(handle.resolve, None, None)
+        return handle
+
+    def watched_promise(self, watcher: Watcher) -> Promise:
+        return Handle(self, watcher, None, watcher)
+
+    def spawn(self, work: Coroutine[Any, Any, None], context: Context) -> Task:
+        return _Task(self._ready, work, context)
+
+    def explain(self, error: BaseException) -> BaseException:
+        if (
+            type(error) is RuntimeError
+            and "event loop" in str(error)
+            and ONLY_LOADS not in str(error)
+        ):
+            clearer = RuntimeError(f"{ONLY_LOADS} ({error})")
+            clearer.__cause__ = error
+            return clearer
+        return error
+
+    def escalate(self, error: BaseException) -> None:
+        if not isinstance(error, CancelledError):
+            raise error

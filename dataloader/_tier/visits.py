@@ -1,0 +1,78 @@
+"""The tasks that look batches up in the store. They hold no slot, and have a bound of their own."""
+
+from asyncio import CancelledError
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Final
+
+from dataloader._dispatch.dispatcher import Dispatcher
+from dataloader._dispatch.job import STAGED, Job
+from dataloader._runtime.protocol import Task
+from dataloader._runtime.runtime import SHUTDOWN_GRACE, Signal
+from dataloader.errors import deliverable
+
+# More would only queue at the store, and pass `store_timeout` there.
+MAX_VISITS: Final = 16
+
+
+class Visits:
+    def __init__(self, dispatcher: Dispatcher, look_up: Callable[[Job], Awaitable[None]]) -> None:
+        self._dispatcher, self._look_up = dispatcher, look_up
+        self._foreground: OrderedDict[Job, None] = OrderedDict()
+        self._background: OrderedDict[Job, None] = OrderedDict()
+        self._tasks: dict[Job, Task] = {}
+        self._one_ended = Signal(dispatcher.runtime)
+
+    def add(self, job: Job) -> None:
+        (self._background if job.is_background else self._foreground)[job] = None
+        self._start_some()
+
+    def remove(self, job: Job) -> None:
+        self._foreground.pop(job, None)
+        self._background.pop(job, None)
+
+    async def wait_for_all(self) -> None:
+        while self._tasks:
+            await self._one_ended.wait()
+
+    def _start_some(self) -> None:
+        dispatcher = self._dispatcher
+        while len(self._tasks) < MAX_VISITS and (self._foreground or self._background):
+            # Background work keeps one visit going, so that it cannot starve.
+            is_starved = self._background and not any(job.is_background for job in self._tasks)
+            job, _ = (
+                self._background if is_starved else self._foreground or self._background
+            ).popitem(False)
+            task = self._tasks[job] = dispatcher.runtime.spawn(
+                self._visit(job), dispatcher.context.copy()
+            )
+            task.add_done_callback(partial(self._never_ran, job))
+
+    async def _visit(self, job: Job) -> None:
+        try:
+            if job.phase is STAGED:
+                self._dispatcher.begin_fetch(job)
+                await self._look_up(job)
+        except GeneratorExit:  # collected with a closed loop: its state is no longer in use
+            raise
+        except BaseException as error:
+            self._end(job, error)
+        else:
+            self._end(job, None)
+
+    def _never_ran(self, job: Job, task: object) -> None:
+        if job in self._tasks:
+            self._end(job, CancelledError())
+
+    def _end(self, job: Job, error: BaseException | None) -> None:
+        del self._tasks[job]
+        if error is None:
+            self._dispatcher.pass_on(job)
+        else:
+            self._dispatcher.refuse(job, deliverable(error))
+        self._one_ended.send()
+        if error is None or isinstance(error, Exception):
+            self._start_some()
+        else:
+            self._dispatcher.runtime.call_later(SHUTDOWN_GRACE, self._start_some)

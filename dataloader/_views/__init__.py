@@ -1,0 +1,1 @@
+"""Live views, which listen to the table."""
