@@ -35,7 +35,7 @@ class ResourceSupplier:
         call = current_call.get()
         assert isinstance(call, Call)
         resources = self._resources = self.unended()
-        if not resources or not resources[-1].usable:
+        if not resources or not resources[-1].usable or resources[-1].closing:
             resources.append(Resource(self._opener, call))
         return await self._callback(items, emit, await resources[-1].get())
 
@@ -46,7 +46,7 @@ class Resource:
     def __init__(self, opener: Opener, first_call: Call) -> None:
         self.dispatcher = dispatcher = first_call.dispatcher
         self.usable = True
-        self._is_open = self._ended = self._closing = False
+        self._is_open = self._ended = self.closing = False
         self._value: Any = None
         self._waiting_to_use: dict[Promise, None] = {}
         self._waiting_to_close: dict[Promise, None] = {}
@@ -65,7 +65,7 @@ class Resource:
 
     def close(self) -> None:
         """Leave it once the calls have ended, whether or not anyone waits for that."""
-        self._closing, self.usable = True, False
+        self.closing = True
         self._close_asked.send()
 
     async def wait_closed(self) -> None:
@@ -108,9 +108,9 @@ class Resource:
 
     async def _stay_open(self) -> None:
         try:
-            if self.usable and not self._closing:
+            if self.usable and not self.closing:
                 await self._close_asked.wait()
-            if self._closing:
+            if self.closing:
                 await self.dispatcher.wait_closed()
         finally:
             self.usable = False
