@@ -136,7 +136,7 @@ async def test_a_failure_late_in_a_sweep_keeps_the_earlier_runs(loadtest):
 
 def test_the_plots_extra_is_asked_for_before_the_run(monkeypatch, capsys, tmp_path):
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
-    monkeypatch.delitem(sys.modules, "dataloader_adapters.cli._loadtest_page", raising=False)
+    monkeypatch.delitem(sys.modules, "dataloader_adapters.cli._loadtest.page", raising=False)
     monkeypatch.setattr("logging.Logger.addHandler", lambda self, handler: None)
     assert main(["loadtest", "--duration", "3600", "--html", str(tmp_path / "r.html")]) == 2
     assert "dataloader-engine[plots]" in capsys.readouterr().err

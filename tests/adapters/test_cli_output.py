@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from dataloader_adapters.cli._formats import Curve, write_csv, write_table
-from dataloader_adapters.cli._output import open_output
-from dataloader_adapters.cli._sparkline import sparkline
+from dataloader_adapters.cli._common.output import open_output
+from dataloader_adapters.cli._scalars.formats import Curve, write_csv, write_table
+from dataloader_adapters.cli._scalars.sparkline import sparkline
 from dataloader_adapters.tensorboard import Point, Series
 
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ._arguments import parse_arguments
-from ._errors import CommandError
-from ._text import printable
+from ._common.errors import CommandError
+from ._common.text import printable
+from ._parser import parse_arguments
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Commands say what happened in their own words; the engine's log would repeat it.
         logging.getLogger("dataloader").addHandler(logging.NullHandler())
         # Imported only now, so that --help and a typo wait for neither aiohttp nor rich.
-        import_module(f"._{arguments.command}", __package__).run(arguments)
+        import_module(f"._{arguments.command}.command", __package__).run(arguments)
     except CommandError as error:
         print(f"dataloader: {printable(str(error))}", file=sys.stderr)
         return error.exit_status

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from ..tensorboard import Series
-from ._errors import NothingToShow
-from ._text import some
+from ...tensorboard import Series
+from .._common.errors import NothingToShow
+from .._common.text import some
 
 
 def select(

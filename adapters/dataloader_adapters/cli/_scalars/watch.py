@@ -8,12 +8,12 @@ from typing import Any
 
 from dataloader import State, View
 
-from ..tensorboard import Point, Series, TensorBoardError
-from ..tensorboard._errors import Unreachable
-from ._choice import select
-from ._connection import Connection
-from ._errors import NothingToShow
-from ._picture import Picture
+from ...tensorboard import Point, Series, TensorBoardError
+from ...tensorboard._errors import Unreachable
+from .._common.connection import Connection
+from .._common.errors import NothingToShow
+from .choice import select
+from .picture import Picture
 
 Display = Callable[[Picture], Coroutine[Any, Any, None]]
 

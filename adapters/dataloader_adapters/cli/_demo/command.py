@@ -10,12 +10,12 @@ from typing import NamedTuple
 from rich import box
 from rich.table import Table
 
-from .._demo_source import DemoSource
-from ..tensorboard import Series
-from ._connection import Connection, connect
-from ._output import STANDARD_OUTPUT, open_output
-from ._terminal import draw, progress_bar
-from ._text import counted, duration, printable
+from ..._demo_source import DemoSource
+from ...tensorboard import Series
+from .._common.connection import Connection, connect
+from .._common.output import STANDARD_OUTPUT, open_output
+from .._common.terminal import draw, progress_bar
+from .._common.text import counted, duration, printable
 
 # A demo should not pull everything from a large server, twice, one request at a time.
 _MAX_TAGS = 4

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from ._errors import CommandError
+from .errors import CommandError
 
 STANDARD_OUTPUT = "-"
 

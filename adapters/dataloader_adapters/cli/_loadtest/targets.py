@@ -15,14 +15,14 @@ from typing import Any
 from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
 from dataloader.codec import encode_key
 
-from ..http import RemoteLoader
-from ..http._connection import Connection
-from ..loadtest._source import simulated_loader
-from ..loadtest._target import check_loader, opened
-from ..tensorboard._headers import checked_headers
-from ._connection import _merge_repeated
-from ._errors import CommandError, UsageError
-from ._text import duration, printable
+from ...http import RemoteLoader
+from ...http._connection import Connection
+from ...loadtest._source import simulated_loader
+from ...loadtest._target import check_loader, opened
+from ...tensorboard._headers import checked_headers
+from .._common.errors import CommandError, UsageError
+from .._common.options import merge_repeated
+from .._common.text import duration, printable
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _built_in(arguments: Namespace) -> Target:
 
 async def _served(arguments: Namespace, item: Any) -> Target:
     try:
-        headers = checked_headers(_merge_repeated(arguments.header), None)
+        headers = checked_headers(merge_repeated(arguments.header), None)
         connection = Connection(arguments.target, None, headers)
         key = encode_key(item)
     except (TypeError, ValueError) as error:

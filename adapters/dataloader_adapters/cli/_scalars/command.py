@@ -10,16 +10,16 @@ from time import perf_counter
 
 from dataloader import NotFound
 
-from ..tensorboard import Point, Series
-from ._choice import select
-from ._connection import Connection, connect
-from ._displays import can_redraw, redraw, write_snapshots
-from ._errors import CommandError, UsageError
-from ._formats import WRITERS, Curve
-from ._output import STANDARD_OUTPUT, check_output, open_output
-from ._terminal import progress_bar
-from ._text import counted, duration, printable, some
-from ._watch import watch
+from ...tensorboard import Point, Series
+from .._common.connection import Connection, connect
+from .._common.errors import CommandError, UsageError
+from .._common.output import STANDARD_OUTPUT, check_output, open_output
+from .._common.terminal import progress_bar
+from .._common.text import counted, duration, printable, some
+from .choice import select
+from .displays import can_redraw, redraw, write_snapshots
+from .formats import WRITERS, Curve
+from .watch import watch
 
 
 def run(arguments: Namespace) -> None:

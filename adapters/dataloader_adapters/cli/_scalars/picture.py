@@ -2,8 +2,8 @@
 
 import asyncio
 
-from ..tensorboard import Point, Series
-from ._formats import Curve
+from ...tensorboard import Point, Series
+from .formats import Curve
 
 
 class Picture:

@@ -8,11 +8,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from ._formats import SAMPLED_NOTE, WRITERS, Curve, build_table, width_that_loses_nothing
-from ._output import STANDARD_OUTPUT, open_output
-from ._picture import Picture
-from ._terminal import render
-from ._text import printable
+from .._common.output import STANDARD_OUTPUT, open_output
+from .._common.terminal import render
+from .._common.text import printable
+from .formats import SAMPLED_NOTE, WRITERS, Curve, build_table, width_that_loses_nothing
+from .picture import Picture
 
 _FRAME_SECONDS = 0.1
 _HOME, _ERASE_REST_OF_LINE, _ERASE_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"

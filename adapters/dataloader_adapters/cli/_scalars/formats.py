@@ -9,10 +9,10 @@ from typing import NamedTuple, TextIO
 from rich import box
 from rich.table import Table
 
-from ..tensorboard import Point, Series
-from ._sparkline import ASCII_LEVELS, BLOCKS, sparkline
-from ._terminal import draw
-from ._text import printable
+from ...tensorboard import Point, Series
+from .._common.terminal import draw
+from .._common.text import printable
+from .sparkline import ASCII_LEVELS, BLOCKS, sparkline
 
 SAMPLED_NOTE = "* may have been sampled"
 

@@ -9,13 +9,14 @@ import aiohttp
 
 from dataloader import DataLoaderError
 
-from ..tensorboard import Series, TensorBoard
-from ..tensorboard._address import Address, parse_address
-from ..tensorboard._errors import Silent
-from ..tensorboard._routes import Routes
-from ..tensorboard._transport import Transport, open_session
-from ._errors import CommandError, NothingToShow, UsageError
-from ._text import counted
+from ...tensorboard import Series, TensorBoard
+from ...tensorboard._address import Address, parse_address
+from ...tensorboard._errors import Silent
+from ...tensorboard._routes import Routes
+from ...tensorboard._transport import Transport, open_session
+from .errors import CommandError, NothingToShow, UsageError
+from .options import merge_repeated
+from .text import counted
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ async def connect(
 
     trace = aiohttp.TraceConfig()
     trace.on_request_start.append(count)
-    merged = _merge_repeated(headers)
+    merged = merge_repeated(headers)
     async with open_session(timeout, [trace]) as session:
         try:
             address = parse_address(url)
@@ -66,12 +67,3 @@ async def connect(
             raise CommandError(f"{error}: silent for {timeout:g} s (see --timeout)") from error
         except DataLoaderError as error:
             raise CommandError(str(error)) from error
-
-
-def _merge_repeated(headers: Sequence[tuple[str, str]]) -> dict[str, str]:
-    merged: dict[str, str] = {}
-    for name, value in headers:
-        name = name.lower()
-        separator = "; " if name == "cookie" else ", "
-        merged[name] = merged[name] + separator + value if name in merged else value
-    return merged

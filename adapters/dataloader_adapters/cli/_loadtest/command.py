@@ -13,17 +13,17 @@ from typing import Any
 
 from rich.table import Column, Table
 
-from .. import loadtest
-from ..loadtest import Replay, Thresholds, Workload
-from ..loadtest._schedule import schedule_for
-from ..loadtest._search import for_search
-from ._errors import CommandError, UsageError
-from ._loadtest_loop import GuestLoop
-from ._loadtest_results import Outcome, as_json, breaches, notes, table_rows
-from ._loadtest_targets import Target, find_target, is_url
-from ._output import STANDARD_OUTPUT, check_output, open_output
-from ._terminal import draw, progress_bar
-from ._text import counted, printable
+from ... import loadtest
+from ...loadtest import Replay, Thresholds, Workload
+from ...loadtest._schedule import schedule_for
+from ...loadtest._search import for_search
+from .._common.errors import CommandError, UsageError
+from .._common.output import STANDARD_OUTPUT, check_output, open_output
+from .._common.terminal import draw, progress_bar
+from .._common.text import counted, printable
+from .loop import GuestLoop
+from .results import Outcome, as_json, breaches, notes, table_rows
+from .targets import Target, find_target, is_url
 
 _DEFAULT_RATE = 1000
 _DEFAULT_DURATION = 10
@@ -92,7 +92,7 @@ def _check_outputs(arguments: Namespace) -> None:
             if is_file and not os.access(os.path.dirname(path), os.W_OK):
                 raise CommandError(f"cannot write '{name}': its folder is read-only")
         if arguments.html is not None:
-            import_module("._loadtest_page", __package__)
+            import_module(".page", __package__)
     except (CommandError, ImportError) as error:
         raise UsageError(str(error)) from None  # exit 1 is kept for a threshold
 
@@ -207,7 +207,7 @@ def _report(arguments: Namespace, target: str, outcomes: list[Outcome]) -> None:
                     print(json.dumps(as_json(target, outcomes), indent=2), file=stream)
         finally:
             if arguments.html is not None:
-                html = import_module("._loadtest_page", __package__).page(title, outcomes)
+                html = import_module(".page", __package__).page(title, outcomes)
                 with open_output(arguments.html, always_utf8=True) as stream:
                     stream.write(html)
     finally:

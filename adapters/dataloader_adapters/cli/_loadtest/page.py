@@ -5,8 +5,8 @@ from collections.abc import Callable
 from html import escape
 from io import BytesIO
 
-from ..loadtest import Report
-from ._loadtest_results import Outcome, breaches, notes, table_rows
+from ...loadtest import Report
+from .results import Outcome, breaches, notes, table_rows
 
 try:
     from matplotlib.axes import Axes

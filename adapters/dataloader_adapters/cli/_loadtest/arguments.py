@@ -7,10 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from .._common.options import declare_connection
+
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def declare_loadtest(parser: argparse.ArgumentParser) -> None:
+def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target",
         metavar="TARGET",
@@ -60,6 +62,7 @@ def declare_loadtest(parser: argparse.ArgumentParser) -> None:
     add("--html", metavar="FILE", help="write a page with plots here (needs the plots extra)")
     add("--max-p99", **_seconds(), help="exit 1 if the p99 is higher")
     add("--max-error-rate", metavar="SHARE", type=_share, help="exit 1 if more requests fail")
+    declare_connection(parser)
 
 
 def _number(text: str) -> float:

@@ -1,0 +1,1 @@
+"""`dataloader demo`."""
