@@ -1,9 +1,10 @@
 """The client's side of one exchange: the request goes out, and records or an error come back."""
 
-import asyncio
 import json
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from typing import Any, Final
 
@@ -11,13 +12,13 @@ import aiohttp
 import msgpack
 from yarl import URL
 
-from dataloader import DataLoaderError, MultiplexUnsupported
+from dataloader import DataLoaderError
 
+from .._client.failures import Failures
+from .._client.session import SessionSource, open_session
 from . import _wire
 from ._records import Record
 
-# Only silence is limited, so a long answer that keeps arriving is never cut off.
-_TIMEOUT: Final = aiohttp.ClientTimeout(connect=30, sock_read=300)
 _LONGEST_REFUSAL: Final = 1_000
 
 
@@ -38,9 +39,16 @@ class Connection:
         self.label = str(self._url.origin().with_path(self._url.raw_path, encoded=True))
         self._headers = {name.lower(): value for name, value in headers.items()}
         self._headers["accept"] = self._headers["content-type"] = _wire.versioned(_wire.MSGPACK)
-        self._given_session = session
-        self._own_session: aiohttp.ClientSession | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._session = SessionSource(session, partial(open_session, connect=30, silence=300))
+        self._failures = Failures(
+            self.label,
+            post_refusals=(405, 501),
+            failed=DataLoaderError,
+            unavailable=Unavailable,
+            silent=Unavailable,
+            insecure=Unavailable,
+            too_large=TooLarge,
+        )
 
     async def post(self, keys: list[bytes], deliver: Callable[[Record], None]) -> None:
         """Deliver one record for each key as it arrives, or raise."""
@@ -54,19 +62,7 @@ class Connection:
         return records[0]
 
     async def close(self) -> None:
-        if self._own_session is not None:
-            await self._own_session.close()
-
-    def _session(self) -> aiohttp.ClientSession:
-        if self._given_session is not None:
-            return self._given_session
-        loop = asyncio.get_running_loop()
-        if self._own_session is None or self._loop is not loop:  # a loader may outlive its loop
-            # The loader bounds the connections; a second queue here would eat into the timeout.
-            connector = aiohttp.TCPConnector(limit=0)
-            self._own_session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT)
-            self._loop = loop
-        return self._own_session
+        await self._session.close()
 
     async def _exchange(
         self,
@@ -76,26 +72,17 @@ class Connection:
         count: int,
         deliver: Callable[[Record], None],
     ) -> None:
-        try:
+        with self._failures.of_network():
             async with await self._request(method, query, body) as response:
                 if response.status != 200:
-                    raise await self._refusal(response)
+                    raise self._failures.of_status(response, await _cause_of(response))
                 await self._read_records(response, count, deliver)
-        except aiohttp.ClientResponseError:
-            # Not chained: aiohttp's error carries the request's headers.
-            raise DataLoaderError(f"{self.label} did not answer in HTTP") from None
-        except aiohttp.ClientConnectorError as error:
-            raise Unavailable(f"cannot connect to {self.label}: {error.os_error}") from error
-        except TimeoutError:
-            raise Unavailable(f"{self.label} did not answer in time") from None
-        except aiohttp.ClientError as error:
-            raise self._cut() from error
 
     async def _request(
         self, method: str, query: dict[str, str], body: bytes | None
     ) -> aiohttp.ClientResponse:
         url = self._url
-        response = await self._session().request(
+        response = await self._session.get().request(
             method,
             url,
             params=query,
@@ -113,24 +100,6 @@ class Connection:
         response.release()
         self._url = url.with_path(url.raw_path + "/", encoded=True).with_query(url.query)
         return await self._request(method, query, body)
-
-    async def _refusal(self, response: aiohttp.ClientResponse) -> DataLoaderError:
-        message = f"{self.label} answered a {response.method} with status {response.status}"
-        if 300 <= response.status < 400:
-            message += ": redirects are not followed, so check the URL and the credentials"
-        elif response.headers.get("content-type") == _wire.versioned(_wire.JSON):
-            try:
-                cause = json.loads(await response.content.read(_LONGEST_REFUSAL))["error"]
-                message += f": {cause!r}"
-            except (ValueError, LookupError, TypeError):
-                pass  # the status alone will do
-        if response.status in (405, 501) and response.method == "POST":
-            return MultiplexUnsupported(message)
-        if response.status == 413:
-            return TooLarge(message)
-        if response.status in (502, 503, 504):
-            return Unavailable(message)
-        return DataLoaderError(message)
 
     async def _read_records(
         self, response: aiohttp.ClientResponse, count: int, deliver: Callable[[Record], None]
@@ -154,10 +123,16 @@ class Connection:
             except (ValueError, msgpack.UnpackException) as error:
                 raise DataLoaderError(f"{self.label} sent a broken record") from error
         if unanswered:
-            raise self._cut()
+            raise self._failures.broke_off()
 
-    def _cut(self) -> Unavailable:
-        return Unavailable(f"{self.label} broke off before it had answered every item")
+
+async def _cause_of(refusal: aiohttp.ClientResponse) -> str:
+    if 300 <= refusal.status < 400:
+        return "redirects are not followed, so check the URL and the credentials"
+    if refusal.headers.get("content-type") == _wire.versioned(_wire.JSON):
+        with suppress(ValueError, LookupError, TypeError):  # the status alone will do
+            return repr(json.loads(await refusal.content.read(_LONGEST_REFUSAL))["error"])
+    return ""
 
 
 def _check_off(record: Any, unanswered: set[int]) -> None:

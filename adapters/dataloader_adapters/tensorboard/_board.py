@@ -12,7 +12,7 @@ from ._address import parse_address
 from ._errors import FormTooLarge
 from ._routes import Routes
 from ._series import Point, Series, tag_of
-from ._transport import Transport, open_session
+from ._transport import Transport
 
 # What a browser opens. TensorBoard serves from Python threads, so more gain nothing.
 _CONNECTIONS = 6
@@ -54,8 +54,7 @@ class TensorBoard:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as opened:
-            if self._transport.session is None:
-                self._transport.session = await opened.enter_async_context(open_session())
+            await opened.enter_async_context(self._transport)
             await opened.enter_async_context(self.scalars)
             self._cleanup = opened.pop_all()
         return self

@@ -56,6 +56,7 @@ async def test_a_get_only_proxy_gives_the_same_answers(serve, status):
     [
         (403, {}, "403"),
         (404, {}, "404"),
+        (429, {}, "429"),
         (503, {}, "503"),
         (302, {"headers": {"location": "/login"}}, "redirects"),
         (200, {"text": "<p>Log in", "content_type": "text/html"}, "text/html"),

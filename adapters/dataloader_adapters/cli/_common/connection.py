@@ -13,7 +13,7 @@ from ...tensorboard import Series, TensorBoard
 from ...tensorboard._address import Address, parse_address
 from ...tensorboard._errors import Silent
 from ...tensorboard._routes import Routes
-from ...tensorboard._transport import Transport, open_session
+from ...tensorboard._transport import Transport, open_board_session
 from .errors import CommandError, NothingToShow, UsageError
 from .options import merge_repeated
 from .text import counted
@@ -53,7 +53,7 @@ async def connect(
     trace = aiohttp.TraceConfig()
     trace.on_request_start.append(count)
     merged = merge_repeated(headers)
-    async with open_session(timeout, [trace]) as session:
+    async with open_board_session(timeout, [trace]) as session:
         try:
             address = parse_address(url)
             board = TensorBoard(url, headers=merged, session=session, multiplex=multiplex)

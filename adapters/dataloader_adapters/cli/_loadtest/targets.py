@@ -15,11 +15,11 @@ from typing import Any
 from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
 from dataloader.codec import encode_key
 
+from ..._client.headers import checked_headers
 from ...http import RemoteLoader
 from ...http._connection import Connection
 from ...loadtest._source import simulated_loader
 from ...loadtest._target import check_loader, opened
-from ...tensorboard._headers import checked_headers
 from .._common.errors import CommandError, UsageError
 from .._common.options import merge_repeated
 from .._common.text import duration, printable
