@@ -1,12 +1,15 @@
 """`dataloader demo`, and the built-in source behind it."""
 
 import re
+from importlib.metadata import version
 
-from dataloader import NotFound
+from dataloader import COMPILED, NotFound
 from dataloader_adapters._demo_source import DemoSource
 from dataloader_adapters.tensorboard import Series, TensorBoard
 
 from .command_line import dataloader, on_a_terminal
+
+CORE = "compiled core" if COMPILED else "pure Python"
 
 
 def counts(output):
@@ -18,6 +21,7 @@ def counts(output):
 async def test_the_built_in_demo():
     result = await dataloader("demo")
     assert (result.status, result.err) == (0, "")
+    assert CORE in result.out
     assert re.search("built-in loopback source.*20 ms", result.out)
     assert counts(result.out) == {
         "cold load": ("200", "4 POSTs", "200 GETs"),
@@ -25,6 +29,11 @@ async def test_the_built_in_demo():
         "wider selection": ("240", "4 POSTs", "40 GETs"),
         "refresh": ("240", "4 POSTs", "240 GETs"),
     }
+
+
+async def test_the_version_names_the_core():
+    expected = f"dataloader {version('dataloader-engine')} ({CORE})\n"
+    assert await dataloader("--version") == (0, expected, "")
 
 
 async def test_on_a_real_tensorboard_it_reports_what_the_server_saw(proxy):

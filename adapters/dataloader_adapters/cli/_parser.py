@@ -24,8 +24,21 @@ class _Parser(argparse.ArgumentParser):
             stream.write(self.format_help())
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        # Imported only now, so that --help and a typo do not wait for the engine.
+        from ._common.version import describe_version
+
+        with open_output(STANDARD_OUTPUT) as stream:
+            print(describe_version(), file=stream)
+        parser.exit()
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="dataloader", description="Load many things in few requests.")
+    parser.add_argument(
+        "--version", action=_ShowVersion, nargs=0, help="show the version and the core in use"
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, declare_options in [
         ("demo", "show what batching and caching save, in requests and time", demo.declare),

@@ -16,6 +16,7 @@ from .._common.connection import Connection, connect
 from .._common.output import STANDARD_OUTPUT, open_output
 from .._common.terminal import draw, progress_bar
 from .._common.text import counted, duration, printable
+from .._common.version import describe_version
 
 # A demo should not pull everything from a large server, twice, one request at a time.
 _MAX_TAGS = 4
@@ -63,6 +64,7 @@ async def _compare(url: str, arguments: Namespace, source_template: str) -> None
 
     runs, tags = (len(set(names)) for names in zip(*selection.wider, strict=True))
     with open_output(STANDARD_OUTPUT) as stream:
+        draw(f"Engine: {describe_version()}.", stream)
         draw(printable(f"Source: {source_template.format(batching.address)}."), stream)
         draw(f"Loading scalar series of {counted(tags, 'tag')} and {counted(runs, 'run')}.", stream)
         stream.write("\n")
