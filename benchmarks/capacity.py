@@ -3,12 +3,13 @@
 Run with `python -m benchmarks.capacity`. It starts the soak's source, without faults, on loopback.
 """
 
+import argparse
 import asyncio
 import gc
 import math
 import selectors
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -17,8 +18,8 @@ import psutil
 import strawberry.dataloader
 from cachetools import LRUCache
 
-from benchmarks.contenders import BATCH_BOUND, StrawberryLRU
-from benchmarks.harness import check, describe_machine, print_header, print_row
+from benchmarks.contenders import BATCH_BOUND, Loader, StrawberryLRU
+from benchmarks.harness import check, describe_machine, freeze_old_objects, print_header, print_row
 from benchmarks.soak.source import Behaviour, Pool, Source, running_source
 from dataloader import DataLoader, Emit
 from dataloader_adapters import loadtest
@@ -68,13 +69,26 @@ class QueryPerItem:
 
 
 @dataclass(frozen=True)
+class SingleLoads:
+    """Asks for a request's items one `load` at a time, as GraphQL resolvers do."""
+
+    loader: Loader
+
+    def load_many(self, items: list[int]) -> Awaitable[list[Any]]:
+        return asyncio.gather(*map(self.loader.load, items))
+
+
+@dataclass(frozen=True)
 class Contender:
     name: str
     build: Callable[[Client], Any]
     start_rate: float = 2_000
 
+    def with_single_loads(self) -> "Contender":
+        return Contender(self.name, lambda client: SingleLoads(self.build(client)))
 
-CONTENDERS = (
+
+LOADERS = (
     Contender(
         "dataloader-engine",
         lambda client: DataLoader(
@@ -96,9 +110,15 @@ CONTENDERS = (
             client.rows, max_batch_size=BATCH_BOUND, cache_map=cast(Any, StrawberryLRU(CACHE_SIZE))
         ),
     ),
+)
+NO_LOADER = (
     Contender("no loader, a query a request", QueryPerRequest),
     Contender("no loader, a query an item", QueryPerItem, start_rate=100),
 )
+VARIANTS = {
+    "one `load_many` each": (*LOADERS, *NO_LOADER),
+    "single loads, gathered": tuple(loader.with_single_loads() for loader in LOADERS),
+}
 
 
 class TimedSelector(selectors.DefaultSelector):
@@ -248,15 +268,24 @@ class Search:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.capacity", description=__doc__)
+    parser.add_argument("filter", nargs="?", default="", help="run the variants with this text")
+    wanted = parser.parse_args().filter
+    variants = [variant for variant in VARIANTS if wanted in variant]
+    if not variants:
+        parser.error(f"no variant contains {wanted!r}; there are {' and '.join(VARIANTS)}")
+
     print(f"{describe_machine()}. The columns after 'failed at' describe that trial.")
-    print_header(
-        *("requests a second", "held", "p99", "failed at", "items a query", "connections busy"),
-        *("source CPU", "loader and client CPU", "driver CPU", "what ran out"),
-    )
-    gc.freeze()  # Nobody's collections should pay for the others' imports.
+    freeze_old_objects()
     with running_source(Behaviour(latency=LATENCY)) as source:
-        for contender in CONTENDERS:
-            print_row(*measure(contender, source))
+        for variant in variants:
+            print_header(
+                f"requests a second, {variant}",
+                *("held", "p99", "failed at", "items a query", "connections busy", "source CPU"),
+                *("loader and client CPU", "driver CPU", "what ran out"),
+            )
+            for contender in VARIANTS[variant]:
+                print_row(*measure(contender, source))
 
 
 def measure(contender: Contender, source: Source) -> list[str]:

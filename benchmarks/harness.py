@@ -26,12 +26,27 @@ async def quiesce() -> None:
     gc.collect()
 
 
-async def timed(work: Callable[[], Awaitable[Result]], *, expect: Result) -> float:
+def freeze_old_objects() -> None:
+    """Hide what is alive now from the collector.
+
+    Otherwise each full collection walks everything that was imported, and whoever allocates most
+    is charged for the size of the benchmark's own process.
+    """
+    gc.collect()
+    gc.freeze()
+
+
+async def timed(
+    work: Callable[[], Awaitable[Result]],
+    *,
+    expect: Result,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """Return the seconds that `work` takes, with the collector on, then check its answer."""
     await quiesce()
-    started = time.perf_counter()
+    started = clock()
     result = await work()
-    elapsed = time.perf_counter() - started
+    elapsed = clock() - started
     check(result, expect=expect)
     return elapsed
 
@@ -48,6 +63,8 @@ async def interleave(
     names = list(samples)
     for name in names:
         await samples[name]()
+    await quiesce()
+    freeze_old_objects()
 
     costs: dict[str, list[float]] = {name: [] for name in names}
     deadline = time.perf_counter() + seconds
