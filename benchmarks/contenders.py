@@ -76,6 +76,14 @@ OURS_WITH_TTL = Contender(
     lambda size: DataLoader(emit_each, ttl=TTL, max_cache_size=size),
 )
 
+# Options of the kind that most programs set. They change none of the work, so only their
+# checking shows.
+OURS_WITH_OPTIONS = Contender(
+    OURS.name,
+    lambda: DataLoader(emit_each, name="users", max_batch_size=BATCH_BOUND, max_concurrency=8),
+    OURS.build_with_cache_size,
+)
+
 PEERS = (
     Contender(
         "aiodataloader",

@@ -11,8 +11,8 @@ import aiodataloader
 from cachetools import LRUCache
 
 from benchmarks.contenders import BATCH_BOUND, OURS, Contender, Loader, return_list
-from benchmarks.engine import COMPARISONS, Comparison
 from benchmarks.harness import describe_machine, interleave, paired_ratio, print_header, print_row
+from benchmarks.rows import COMPARISONS, Comparison
 from dataloader_adapters.aiodataloader import DataLoader
 
 
@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="time for each row (default: 5)")
     arguments = parser.parse_args()
 
-    # The engine's other rows need a `ttl`, which this interface lacks.
+    # The engine's other rows need options that this interface lacks.
     rows = [row for row in COMPARISONS if row.ours is OURS and arguments.filter in row.title]
     if not rows:
         parser.error(f"no row contains {arguments.filter!r}")

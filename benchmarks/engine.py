@@ -1,150 +1,86 @@
 """The engine beside aiodataloader, Strawberry's DataLoader and async-lru, and how it scales."""
 
 import argparse
-import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import partial
+from contextlib import ExitStack
 from importlib.metadata import version
 from itertools import groupby
-from statistics import median
+from pathlib import Path
 
-from benchmarks import workloads
-from benchmarks.contenders import ASYNC_LRU, OURS, OURS_WITH_TTL, PEERS, Contender
-from benchmarks.harness import (
-    Sample,
-    describe_machine,
-    interleave,
-    paired_ratio,
-    print_header,
-    print_row,
-)
+from benchmarks import chart
+from benchmarks.contenders import OURS
+from benchmarks.cores import Core, started
+from benchmarks.harness import describe_machine, print_header, print_row
+from benchmarks.rows import COMPARISONS, SCALINGS, Comparison, Scaling, nanoseconds
 
-SCALING_LIMIT = 1.5
+IS_COMPILED = {"compiled": [True], "python": [False], "both": [True, False]}
+NOT_BUILT = "the compiled core is not built; install the project where there is a C compiler"
 
 
-def nanoseconds(seconds: float) -> str:
-    return f"{seconds * 1e9:,.0f} ns"
-
-
-def whole_bytes(size: float) -> str:
-    return f"{size:,.0f} B"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    title: str
-    workload: Callable[[Contender], Awaitable[float]]
-    target: float | None
-    """The least ratio aimed for: the better peer's cost over ours."""
-    show: Callable[[float], str] = nanoseconds
-    ours: Contender = OURS
-    peers: tuple[Contender, ...] = PEERS
-
-
-@dataclass(frozen=True)
-class Scaling:
-    title: str
-    small: Sample
-    large: Sample
-
-
-COMPARISONS = (
-    Comparison("10,000 new items in one `load_many`", workloads.new_items, 4),
-    Comparison("10,000 cached items in one `load_many`", workloads.cached_items, 30),
-    Comparison("500 new loaders, 20 items each", workloads.short_lived_loaders, 2),
-    Comparison("10,000 tasks, one `load` each", workloads.task_per_item, 1.3),
-    Comparison("`await load` of one cached item, repeated", workloads.one_cached_item, 1),
-    Comparison("`await load` of 10,000 cached items, once each", workloads.each_cached_item, None),
-    Comparison("bytes held per cached item", workloads.bytes_held, 2, whole_bytes),
-    Comparison(
-        "10,000 new items, 100 at a time, through a cache of 1,000",
-        workloads.through_small_cache,
-        2,
-    ),
-    Comparison("10,000 new items, ours with a `ttl`", workloads.new_items, 1.5, ours=OURS_WITH_TTL),
-    Comparison(
-        "10,000 cached items, ours with a `ttl`", workloads.cached_items, 3, ours=OURS_WITH_TTL
-    ),
-    Comparison(
-        "one cached item, repeated, both with a `ttl`",
-        workloads.one_cached_item,
-        None,
-        ours=OURS_WITH_TTL,
-        peers=(ASYNC_LRU,),
-    ),
-)
-
-SCALINGS = (
-    Scaling(
-        "scaling from 10,000 to 100,000 items",
-        partial(workloads.new_items, OURS, 10_000),
-        partial(workloads.new_items, OURS, 100_000),
-    ),
-    Scaling(
-        f"scaling from 1,000 to 10,000 groups of {workloads.ITEMS_PER_GROUP} items",
-        partial(workloads.grouped_items, 1_000),
-        partial(workloads.grouped_items, 10_000),
-    ),
-)
-
-
-def verdict(target: float, *, met: bool) -> str:
-    return f"{target:g}x" if met else f"{target:g}x, missed"
-
-
-async def compare(row: Comparison, seconds: float) -> None:
-    samples = {each.name: partial(row.workload, each) for each in (row.ours, *row.peers)}
-    costs = await interleave(samples, seconds=seconds)
-    better_peer = min((costs[peer.name] for peer in row.peers), key=median)
-    ratio = paired_ratio(better_peer, costs[row.ours.name])
-    print_row(
-        row.title,
-        *(row.show(median(series)) for series in costs.values()),
-        f"{ratio:.2f}x",
-        "none" if row.target is None else verdict(row.target, met=ratio >= row.target),
-    )
-
-
-async def scale(row: Scaling, seconds: float) -> None:
-    costs = await interleave({"small": row.small, "large": row.large}, seconds=seconds)
-    growth = paired_ratio(costs["large"], costs["small"])
-    print_row(
-        row.title,
-        *(nanoseconds(median(series)) for series in costs.values()),
-        f"{growth:.2f}x",
-        verdict(SCALING_LIMIT, met=growth <= SCALING_LIMIT),
-    )
-
-
-async def report(comparisons: list[Comparison], scalings: list[Scaling], seconds: float) -> None:
-    print(
-        f"{describe_machine()}; aiodataloader {version('aiodataloader')}, "
-        f"Strawberry {version('strawberry-graphql')}, async-lru {version('async-lru')}. "
-        "Costs are medians, per item."
-    )
+def compare(comparisons: list[Comparison], cores: list[Core], seconds: float) -> dict[str, float]:
+    """Print the tables, and return the first core's ratios with the default options."""
+    ratios = {}
     for peers, rows in groupby(comparisons, key=lambda row: row.peers):
-        names = (contender.name for contender in (OURS, *peers))
-        print_header("work", *names, "better peer / ours", "target, at least")
-        for comparison in rows:
-            await compare(comparison, seconds)
-    if scalings:
-        print_header("work", "small", "large", "large / small", "target, at most")
-    for scaling in scalings:
-        await scale(scaling, seconds)
+        columns = [title for core in cores for title in (core.name, f"better peer / {core.name}")]
+        print_header("work", *(peer.name for peer in peers), *columns)
+        for row in rows:
+            results = [core.measure(row, seconds) for core in cores]
+            ours = [cell for each in results for cell in (row.show(each.cost), times(each.ratio))]
+            print_row(row.title, *map(row.show, results[0].baselines), *ours)
+            if row.ours is OURS:
+                ratios[row.title] = results[0].ratio
+    return ratios
+
+
+def scale(scalings: list[Scaling], cores: list[Core], seconds: float) -> None:
+    print_header("work", "small", "large", "large / small")
+    for row in scalings:
+        for core in cores:
+            result = core.measure(row, seconds)
+            costs = map(nanoseconds, (*result.baselines, result.cost))
+            print_row(f"{row.title}, {core.name}", *costs, times(result.ratio))
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}x"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="run the rows that contain this text")
-    parser.add_argument("--seconds", type=float, default=5, help="time for each row (default: 5)")
+    parser.add_argument(
+        "--seconds", type=float, default=5, help="time for each row and core (default: 5)"
+    )
+    parser.add_argument("--core", choices=IS_COMPILED, default="both", help="(default: both)")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios too")
     arguments = parser.parse_args()
 
     comparisons = [row for row in COMPARISONS if arguments.filter in row.title]
     scalings = [row for row in SCALINGS if arguments.filter in row.title]
     if not comparisons and not scalings:
         parser.error(f"no row contains {arguments.filter!r}")
-    asyncio.run(report(comparisons, scalings, arguments.seconds))
+    if arguments.chart and not any(row.ours is OURS for row in comparisons):
+        parser.error("the chart shows the rows with default options, and the filter leaves none")
+
+    with ExitStack() as stack:
+        asked = [stack.enter_context(started(compiled=c)) for c in IS_COMPILED[arguments.core]]
+        cores = [core for core in asked if core is not None]
+        if not cores:
+            parser.error(NOT_BUILT)
+        print(
+            f"{describe_machine()}; aiodataloader {version('aiodataloader')}, "
+            f"Strawberry {version('strawberry-graphql')}, async-lru {version('async-lru')}. "
+            "Costs are medians, per item, and times are CPU time. "
+            "Each core is compared with the peers in its own process."
+        )
+        if None in asked:
+            print(f"Pure Python only: {NOT_BUILT}.")
+        ratios = compare(comparisons, cores, arguments.seconds)
+        if scalings:
+            scale(scalings, cores, arguments.seconds)
+
+    if arguments.chart:
+        caption = f"Times cheaper than the better of aiodataloader and Strawberry ({cores[0].name})"
+        arguments.chart.write_text(chart.draw(caption, ratios))
 
 
 if __name__ == "__main__":
