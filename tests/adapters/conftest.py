@@ -9,8 +9,10 @@ from .tensorboard_logs import write_logs
 
 
 @pytest.fixture(autouse=True)
-def _default_multiplexing(monkeypatch):
-    monkeypatch.delenv("DATALOADER_MULTIPLEX", raising=False)
+def _default_environment(monkeypatch):
+    for name in ("DATALOADER_MULTIPLEX", "http_proxy", "https_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
 
 
 @pytest.fixture(scope="session")

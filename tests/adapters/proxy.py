@@ -59,7 +59,7 @@ class Proxy:
             return response
         async with self._session.request(
             request.method,
-            URL(self._upstream + request.raw_path, encoded=True),
+            URL(self._upstream + request.rel_url.raw_path_qs, encoded=True),
             data=body,
             headers={"Content-Type": request.content_type},
         ) as reply:

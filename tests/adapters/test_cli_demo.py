@@ -18,8 +18,8 @@ def counts(output):
     return {row[0]: (row[1], row[2], row[4]) for row in rows if re.match(r".* m?s$", row[-1])}
 
 
-async def test_the_built_in_demo():
-    result = await dataloader("demo")
+async def test_the_built_in_demo(unserved_url):
+    result = await dataloader("demo", env={"http_proxy": unserved_url})
     assert (result.status, result.err) == (0, "")
     assert CORE in result.out
     assert re.search("built-in loopback source.*20 ms", result.out)
@@ -29,6 +29,13 @@ async def test_the_built_in_demo():
         "wider selection": ("240", "4 POSTs", "40 GETs"),
         "refresh": ("240", "4 POSTs", "240 GETs"),
     }
+
+
+async def test_the_load_test_that_it_suggests_runs():
+    async with DemoSource(runs=1, latency=0) as source:
+        ending = (await dataloader("demo", source.url)).out.partition("Try next:")[2]
+    loadtest, _, _ = (line.split() for line in ending.splitlines() if line.startswith("    "))
+    assert (await dataloader(*loadtest[1:], "--duration=0.01")).status == 0
 
 
 async def test_the_version_names_the_core():

@@ -32,7 +32,7 @@ async def test_a_server_that_is_down(unserved_url, command):
 
 async def test_a_silent_server(silent_url):
     result = await dataloader("scalars", silent_url, "--timeout=0.1")
-    assert_fails_in_one_line(result, "silent for 0.1 s")
+    assert_fails_in_one_line(result, "silent for 0.1 s, 3 times")
 
 
 async def test_a_wrong_prefix(configured_tensorboard):
@@ -108,6 +108,13 @@ async def test_a_bad_multiplex_variable(unserved_url):
 async def test_a_bad_output_is_refused_before_fetching(proxy, tmp_path, name, cause):
     assert_fails_in_one_line(await dataloader("scalars", proxy.url, "-o", tmp_path / name), cause)
     assert proxy.seen == []
+
+
+@pytest.mark.parametrize("name", ["x.parquet", "x.XLSX", "x.csv.gz"])
+async def test_a_data_format_that_is_not_written_is_refused(proxy, tmp_path, name):
+    result = await dataloader("scalars", proxy.url, "-o", tmp_path / name)
+    assert_fails_in_one_line(result, "name a .csv, .tsv, .json or .jsonl file", status=2)
+    assert (proxy.seen, list(tmp_path.iterdir())) == ([], [])
 
 
 async def test_a_write_that_fails_half_way(tensorboard, earlier_export):

@@ -1,5 +1,6 @@
 """What `dataloader scalars` prints, from a real TensorBoard."""
 
+import asyncio
 import csv
 import io
 import json
@@ -13,8 +14,8 @@ from .command_line import dataloader, on_a_terminal
 from .tensorboard_logs import AWKWARD, EXTREME, GRID, exactly, servers_own_answer
 
 
-def read_csv(text):
-    header, *rows = csv.reader(io.StringIO(text, newline=""))
+def read_csv(text, **dialect):
+    header, *rows = csv.reader(io.StringIO(text, newline=""), **dialect)
     assert header == ["run", "tag", "step", "wall_time", "value"]
     points = {}
     for run, tag, step, wall_time, value in rows:
@@ -45,6 +46,35 @@ async def test_csv_keeps_awkward_names_and_defuses_formulas(tensorboard):
         (defused.get(s.run, s.run), s.tag): servers_own_answer(tensorboard, s)
         for s in [*AWKWARD, EXTREME]
     }
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("csv", ","), ("tsv", "\t")])
+async def test_raw_names_are_the_servers_own(tensorboard, name, delimiter):
+    result = await dataloader(
+        "scalars", tensorboard, "--tag=awkward", f"--format={name}", "--raw-names"
+    )
+    assert read_csv(result.out, delimiter=delimiter) == {
+        s: servers_own_answer(tensorboard, s) for s in AWKWARD
+    }
+
+
+async def test_json_lines_have_a_point_each(tensorboard):
+    result = await dataloader("scalars", tensorboard, "--run=special", "--format=jsonl")
+    rows = [json.loads(line, parse_constant=pytest.fail) for line in result.out.splitlines()]
+    points = [(row["wall_time"], row["step"], row["value"]) for row in rows[:5]]
+    assert exactly(points) == servers_own_answer(tensorboard, EXTREME)
+    flags = [(row["tag"], row["maybe_sampled"]) for row in rows]
+    assert flags == [("extreme", False)] * 5 + [("long", True)] * 1000
+
+
+async def test_an_export_outlasts_a_timeout_on_every_route(proxy):
+    async def stall_once(request):
+        if [seen.path for seen in proxy.seen].count(request.path) == 1:
+            await asyncio.Event().wait()
+
+    proxy.intercept = stall_once
+    result = await dataloader("scalars", proxy.url, "--tag=extreme", "--format=csv", "--timeout=1")
+    assert (result.status, list(read_csv(result.out))) == (0, [EXTREME])
 
 
 async def test_json_is_strictly_valid_and_whole(tensorboard):
@@ -151,6 +181,8 @@ async def test_a_series_that_vanished_is_reported(proxy):
     [
         ("out.CSV", [], "run,tag,"),
         ("out.json", [], "[\n{"),
+        ("out.tsv", [], "run\ttag\t"),
+        ("out.jsonl", [], '{"run"'),
         ("out.txt", [], "run "),
         ("out.json", ["--format=csv"], "run,tag,"),
     ],

@@ -212,3 +212,47 @@ async def test_https_to_a_plain_server_suggests_http(proxy):
     async with TensorBoard(proxy.url.replace("http:", "https:")) as board:
         with pytest.raises(TensorBoardError, match="use http://"):
             await board.tags()
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+async def test_the_environments_proxy_is_used(proxy, unserved_url, monkeypatch, scheme):
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", f"{scheme}me:p%40ss@"))
+    async with TensorBoard(f"{unserved_url}?token=t") as board:
+        assert len(await board.scalars.load(LONG)) == 1000
+    [seen] = proxy.seen
+    assert seen.headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+    assert seen.headers["Authorization"] == "token t"
+
+
+@pytest.mark.parametrize("exempt", ["*", "other, 127.0.0.1", "127.0.0.1:{port}"])
+async def test_no_proxy_goes_past_it(proxy, unserved_url, monkeypatch, exempt):
+    monkeypatch.setenv("http_proxy", unserved_url)
+    monkeypatch.setenv("no_proxy", exempt.format(port=proxy.url.rpartition(":")[2]))
+    async with TensorBoard(proxy.url) as board:
+        assert "special" in await board.tags()
+
+
+async def test_a_given_session_keeps_its_own_way(proxy, unserved_url, monkeypatch):
+    monkeypatch.setenv("http_proxy", unserved_url)
+    async with aiohttp.ClientSession() as session, TensorBoard(proxy.url, session=session) as board:
+        assert "special" in await board.tags()
+
+
+async def test_a_proxy_that_fails_is_named_without_its_password(proxy, unserved_url, monkeypatch):
+    monkeypatch.setenv("http_proxy", unserved_url.replace("//", f"//me:{SECRET}@"))
+    async with TensorBoard(proxy.url) as board:
+        with pytest.raises(TensorBoardError, match=f"through the proxy {unserved_url}") as caught:
+            await board.tags()
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+    monkeypatch.setenv("http_proxy", unserved_url.replace("http", "socks5"))
+    with pytest.raises(ValueError, match="http_proxy must be an HTTP proxy"):
+        TensorBoard(proxy.url)
+
+
+async def test_a_refused_tunnel_is_named(proxy, unserved_url, monkeypatch):
+    proxy.answer(407)
+    monkeypatch.setenv("https_proxy", proxy.url)
+    async with TensorBoard(unserved_url.replace("http", "https")) as board:
+        with pytest.raises(TensorBoardError, match="the proxy answered 407"):
+            await board.tags()

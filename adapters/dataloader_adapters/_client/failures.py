@@ -62,6 +62,9 @@ class Failures:
             ) from error
         except aiohttp.ClientConnectorError as error:
             raise self.unavailable(f"cannot connect to {self.label}: {_reason(error)}") from error
+        except aiohttp.ClientHttpProxyError as error:
+            kind = self.unavailable if error.status in _BUSY_OR_DOWN else self.failed
+            raise kind(f"no tunnel to {self.label}: the proxy answered {error.status}") from None
         except aiohttp.ClientResponseError:
             # Not chained: aiohttp's error carries the request's headers.
             raise self.failed(f"{self.label} did not answer in HTTP") from None

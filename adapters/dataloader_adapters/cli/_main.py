@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from .._text import printable
 from ._common.errors import CommandError
-from ._common.text import printable
 from ._parser import parse_arguments
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.

@@ -4,7 +4,6 @@ import json
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from io import BytesIO
 from typing import Any, Final
 
@@ -15,7 +14,7 @@ from yarl import URL
 from dataloader import DataLoaderError
 
 from .._client.failures import Failures
-from .._client.session import SessionSource, open_session
+from .._client.session import SessionSource
 from . import _wire
 from ._records import Record
 
@@ -39,7 +38,7 @@ class Connection:
         self.label = str(self._url.origin().with_path(self._url.raw_path, encoded=True))
         self._headers = {name.lower(): value for name, value in headers.items()}
         self._headers["accept"] = self._headers["content-type"] = _wire.versioned(_wire.MSGPACK)
-        self._session = SessionSource(session, partial(open_session, connect=30, silence=300))
+        self._session = SessionSource(session, connect=30, silence=300)
         self._failures = Failures(
             self.label,
             post_refusals=(405, 501),

@@ -12,7 +12,7 @@ from ._address import parse_address
 from ._errors import FormTooLarge
 from ._routes import Routes
 from ._series import Point, Series, tag_of
-from ._transport import Transport
+from ._transport import Sending, Transport
 
 # What a browser opens. TensorBoard serves from Python threads, so more gain nothing.
 _CONNECTIONS = 6
@@ -28,6 +28,8 @@ class TensorBoard:
     scalars: DataLoader[Series, list[Point]]
     """Loads each series' points, with one request for each tag and 64 runs."""
 
+    _sending = Sending()
+
     def __init__(
         self,
         url: str,
@@ -37,7 +39,7 @@ class TensorBoard:
         **loader_options: Unpack[LoaderOptions[Series, list[Point]]],
     ) -> None:
         address = parse_address(url)
-        self._transport = Transport(address, headers or {}, session)
+        self._transport = Transport(address, headers or {}, session, self._sending)
         self._routes = Routes(self._transport)
         self._cleanup = AsyncExitStack()
 

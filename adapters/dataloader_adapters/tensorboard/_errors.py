@@ -15,5 +15,9 @@ class Silent(Unreachable):
     """The server kept the client waiting past its timeout."""
 
 
+class NoSeries(TensorBoardError):
+    """The server has no series that were asked for, at least not yet."""
+
+
 class FormTooLarge(TensorBoardError):
     """The server takes fewer run names in one POST."""

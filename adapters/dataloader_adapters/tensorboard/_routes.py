@@ -1,14 +1,16 @@
 """TensorBoard's routes, and what each of their answers means."""
 
+import gc
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from dataloader import NotFound
 
 from .._client.failures import WRONG_CREDENTIALS
-from ._errors import TensorBoardError
+from ._errors import Silent, TensorBoardError
 from ._series import (
     DEFAULT_SAMPLE_LIMIT,
     Point,
@@ -53,6 +55,8 @@ class Routes:
         try:
             reply = await self._transport.send("/data/environment")
             return self._decode(reply, decode_sample_limit)
+        except Silent:
+            raise  # it may well have another limit
         except TensorBoardError:
             return DEFAULT_SAMPLE_LIMIT
 
@@ -68,9 +72,23 @@ class Routes:
                 f" ({WRONG_CREDENTIALS}), or not a TensorBoard"
             )
         try:
-            return decode(json.loads(reply.body))
+            with _collector_paused():
+                return decode(json.loads(reply.body))
         except (TypeError, ValueError, AttributeError):
             raise TensorBoardError(f"the answer of {self._address} is not TensorBoard's") from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes two containers a point and no cycle, so searching them for one is wasted."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _encode(fields: list[tuple[str, str]]) -> str:

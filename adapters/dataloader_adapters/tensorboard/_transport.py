@@ -1,6 +1,8 @@
 """One HTTP exchange: sent with the credentials, its network failures put into words."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -8,12 +10,12 @@ from yarl import URL
 
 from .._client.failures import WRONG_CREDENTIALS, Failures
 from .._client.headers import checked_headers
-from .._client.session import SessionSource, open_session
+from .._client.session import SessionSource
 from ._address import Address
 from ._errors import FormTooLarge, Silent, TensorBoardError, Unreachable
+from ._proxy import proxy_for
 from ._xsrf import xsrf_header
 
-SILENCE_TIMEOUT = 20.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 5
 # Jupyter's XSRF check, a TensorBoard older than 2.4, and two ways of being a GET-only proxy.
@@ -26,20 +28,30 @@ class Reply:
     body: bytes
 
 
-def open_board_session(
-    timeout: float = SILENCE_TIMEOUT, traces: Sequence[aiohttp.TraceConfig] = ()
-) -> aiohttp.ClientSession:
-    # Jupyter's XSRF cookie must be kept even if the server has no name.
-    return open_session(connect=timeout, silence=timeout, cookies_of_addresses=True, traces=traces)
+@dataclass(frozen=True)
+class Sending:
+    timeout: float = 20.0
+    attempts: int = 1
+    """How often a request is sent to a server that stays silent."""
+    direct: bool = False
+    """Whether the environment's proxy is ignored."""
 
 
 class Transport:
     def __init__(
-        self, address: Address, headers: Mapping[str, str], session: aiohttp.ClientSession | None
+        self,
+        address: Address,
+        headers: Mapping[str, str],
+        session: aiohttp.ClientSession | None,
+        sending: Sending,
     ) -> None:
         self.address = address
+        self.sent: Counter[str] = Counter()
+        # The caller's session has its own settings.
+        self._proxy = None if session or sending.direct else proxy_for(address.root)
+        through = f" through the proxy {self._proxy.origin()}" if self._proxy else ""
         self.failures = Failures(
-            str(address),
+            f"{address}{through}",
             post_refusals=_POST_REFUSED,
             failed=TensorBoardError,
             unavailable=Unreachable,
@@ -47,7 +59,13 @@ class Transport:
             insecure=TensorBoardError,
             too_large=FormTooLarge,
         )
-        self._session = SessionSource(session, open_board_session)
+        self._session = SessionSource(
+            session,
+            connect=sending.timeout,
+            silence=sending.timeout,
+            cookies_of_addresses=True,  # or Jupyter's XSRF cookie would be thrown away
+        )
+        self._attempts = sending.attempts
         self._is_open = session is not None
         self._headers = checked_headers(headers, address.authorization)
 
@@ -59,8 +77,13 @@ class Transport:
 
     async def send(self, path: str, *, query: str = "", form: str | None = None) -> Reply:
         """GET the route, or POST the URL-encoded `form` to it."""
+        url = self.address.route(path, query)
+        # Not the loader's `Retry`: the listing needs this too, and is no call of the loader.
+        for _ in range(self._attempts - 1):
+            with suppress(Silent), self.failures.of_network():
+                return await self._follow(path, url, form)
         with self.failures.of_network():
-            return await self._follow(path, self.address.route(path, query), form)
+            return await self._follow(path, url, form)
 
     async def _follow(self, path: str, url: URL, form: str | None) -> Reply:
         # aiohttp's own following would turn a POST into a GET, and take custom headers anywhere.
@@ -78,11 +101,14 @@ class Transport:
         headers = self._headers | xsrf_header(self._headers, session, url)
         if form is not None:
             headers["content-type"] = "application/x-www-form-urlencoded"
+        method = "GET" if form is None else "POST"
+        self.sent[method] += 1
         return await session.request(
-            "GET" if form is None else "POST",
+            method,
             url,
             data=form,
             headers=headers,
+            proxy=self._proxy,
             allow_redirects=False,
             raise_for_status=False,
         )

@@ -7,10 +7,6 @@ class CommandError(Exception):
     exit_status = 1
 
 
-class NothingToShow(CommandError):
-    """The server has no series that were asked for, at least not yet."""
-
-
 class UsageError(CommandError):
     """The command was typed wrongly."""
 

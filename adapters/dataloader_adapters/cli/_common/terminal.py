@@ -6,8 +6,11 @@ from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
 
 _UNLIMITED_WIDTH = 100_000
+_MIN_NAME_WIDTH = 4
+_COLUMN_GAP = 2
 
 
 def draw(renderable: RenderableType, stream: TextIO, *, min_width: int = 1) -> None:
@@ -26,6 +29,17 @@ def render(renderable: RenderableType, stream: TextIO, width: int) -> list[str]:
     with console.capture() as capture:
         console.print(renderable)
     return [line.rstrip() for line in io.StringIO(capture.get())]
+
+
+def width_that_loses_nothing(table: Table) -> int:
+    """Names can fold onto more lines; figures need their whole width."""
+    widths = [
+        max(len(line) for cell in (column.header, *column.cells) for line in str(cell).split("\n"))
+        if column.no_wrap
+        else _MIN_NAME_WIDTH
+        for column in table.columns
+    ]
+    return sum(widths) + _COLUMN_GAP * len(widths)
 
 
 def progress_bar() -> Progress:

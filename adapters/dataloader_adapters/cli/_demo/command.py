@@ -11,17 +11,28 @@ from rich import box
 from rich.table import Table
 
 from ..._demo_source import DemoSource
+from ..._text import counted, duration, printable
 from ...tensorboard import Series
-from .._common.connection import Connection, connect
+from ...tensorboard._reader import Reader
+from ...tensorboard._transport import Sending
+from .._common.connection import connect, describe_requests
 from .._common.output import STANDARD_OUTPUT, open_output
 from .._common.terminal import draw, progress_bar
-from .._common.text import counted, duration, printable
 from .._common.version import describe_version
 
 # A demo should not pull everything from a large server, twice, one request at a time.
 _MAX_TAGS = 4
 _MAX_RUNS = 60
 _MIN_TABLE_WIDTH = 72
+_NEXT = """
+Try next:
+  See which batch size suits a source:
+    dataloader loadtest --duration 1 --items-per-request 20 --sweep max_batch_size=1,16,64
+  Export the curves of your own TensorBoard:
+    dataloader scalars localhost:6006 -o scalars.csv
+  Write a loader of your own:
+    python -m pydoc dataloader.DataLoader
+"""
 
 
 class _Selection(NamedTuple):
@@ -50,17 +61,18 @@ async def _demonstrate(arguments: Namespace) -> None:
 
 
 async def _compare(url: str, arguments: Namespace, source_template: str) -> None:
+    sending = Sending(arguments.timeout, direct=arguments.url is None)
     async with (
-        connect(url, arguments.header, arguments.timeout, multiplex=None) as batching,
-        connect(url, arguments.header, arguments.timeout, multiplex=False) as single,
+        connect(url, arguments.header, sending, multiplex=None) as batching,
+        connect(url, arguments.header, sending, multiplex=False) as single,
     ):
         with progress_bar() as progress:
             task = progress.add_task("Measuring", total=2)
-            selection = _select(await batching.all_series())
+            selection = _select(await batching.find())
             with_batches = await _walk_through(batching, selection)
             progress.advance(task)
             without = await _walk_through(single, selection)
-        could_batch = batching.board.scalars.stats().multiplexing
+        could_batch = batching.scalars.stats().multiplexing
 
     runs, tags = (len(set(names)) for names in zip(*selection.wider, strict=True))
     with open_output(STANDARD_OUTPUT) as stream:
@@ -71,6 +83,7 @@ async def _compare(url: str, arguments: Namespace, source_template: str) -> None
         draw(_table(with_batches, without), stream, min_width=_MIN_TABLE_WIDTH)
         stream.write("\n")
         draw(_conclusion(with_batches[0], without[0], could_batch), stream)
+        stream.write(_NEXT)
 
 
 def _select(found: list[Series]) -> _Selection:
@@ -84,18 +97,18 @@ def _select(found: list[Series]) -> _Selection:
     return _Selection([series for series in wider if series.run in first_runs], wider)
 
 
-async def _walk_through(connection: Connection, selection: _Selection) -> list[_Step]:
-    scalars = connection.board.scalars
+async def _walk_through(reader: Reader, selection: _Selection) -> list[_Step]:
+    scalars = reader.scalars
     first, wider = selection
 
     async def measure(
         name: str, action: Callable[[list[Series]], Awaitable[object]], series: list[Series]
     ) -> _Step:
-        connection.requests.clear()
+        reader.requests.clear()
         started = perf_counter()
         await action(series)
         seconds = perf_counter() - started
-        return _Step(name, len(series), connection.describe_requests(), seconds)
+        return _Step(name, len(series), describe_requests(reader.requests), seconds)
 
     return [
         await measure("cold load", scalars.load_many, first),

@@ -14,13 +14,13 @@ from typing import Any
 from rich.table import Column, Table
 
 from ... import loadtest
+from ..._text import counted, printable
 from ...loadtest import Replay, Thresholds, Workload
 from ...loadtest._schedule import schedule_for
 from ...loadtest._search import for_search
 from .._common.errors import CommandError, UsageError
 from .._common.output import STANDARD_OUTPUT, check_output, open_output
 from .._common.terminal import draw, progress_bar
-from .._common.text import counted, printable
 from .loop import GuestLoop
 from .results import Outcome, as_json, breaches, notes, table_rows
 from .targets import Target, find_target, is_url

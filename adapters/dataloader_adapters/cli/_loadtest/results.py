@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..._text import duration, printable
 from ...loadtest import Capacity, Report
-from .._common.text import duration, printable
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
 from dataloader.codec import encode_key
 
 from ..._client.headers import checked_headers
+from ..._text import duration, printable
 from ...http import RemoteLoader
 from ...http._connection import Connection
 from ...loadtest._source import simulated_loader
 from ...loadtest._target import check_loader, opened
 from .._common.errors import CommandError, UsageError
 from .._common.options import merge_repeated
-from .._common.text import duration, printable
 
 
 @dataclass(frozen=True)

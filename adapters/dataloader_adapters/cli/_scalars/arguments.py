@@ -20,9 +20,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
         )
     parser.add_argument(
         "--format",
-        choices=["table", "csv", "json"],
+        choices=["table", "csv", "tsv", "json", "jsonl"],
         type=str.lower,
-        help="default: csv or json if FILE ends so, else table",
+        help="default: the one that FILE ends in, else table",
+    )
+    parser.add_argument(
+        "--raw-names",
+        action="store_true",
+        help="in CSV and TSV, put no ' before a name that a spreadsheet would run as a formula",
     )
     parser.add_argument(
         "-o", "--output", metavar="FILE", default="-", help="write here, not to standard output"

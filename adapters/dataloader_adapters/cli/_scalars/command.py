@@ -3,116 +3,94 @@
 import asyncio
 import sys
 from argparse import Namespace
-from contextlib import AbstractAsyncContextManager, aclosing
+from collections import Counter
+from contextlib import AbstractAsyncContextManager
 from functools import partial
-from pathlib import PurePath
 from time import perf_counter
 
-from dataloader import NotFound
-
-from ...tensorboard import Point, Series
-from .._common.connection import Connection, connect
-from .._common.errors import CommandError, UsageError
+from ..._text import counted, duration, printable
+from ...tensorboard._reader import EXPORT_ATTEMPTS, Curve, Reader, describe_vanished, some_series
+from ...tensorboard._transport import Sending
+from .._common.connection import connect, describe_requests
+from .._common.errors import UsageError
 from .._common.output import STANDARD_OUTPUT, check_output, open_output
 from .._common.terminal import progress_bar
-from .._common.text import counted, duration, printable, some
-from .choice import select
 from .displays import can_redraw, redraw, write_snapshots
-from .formats import WRITERS, Curve
+from .formats import Format, choose_format
 from .watch import watch
 
 
 def run(arguments: Namespace) -> None:
-    format_name = arguments.format or _format_for(arguments.output)
+    form = choose_format(arguments.format, arguments.output, raw_names=arguments.raw_names)
     check_output(arguments.output)
     if arguments.watch is not None:
-        asyncio.run(_keep_current(arguments, format_name))
+        asyncio.run(_keep_current(arguments, form))
         return
     # Everything is loaded before anything is written, so a failure leaves no partial data.
     curves, summary = asyncio.run(_fetch(arguments))
-    with open_output(arguments.output, always_utf8=format_name != "table") as stream:
-        WRITERS[format_name](curves, stream)
+    with open_output(arguments.output, always_utf8=form.has_points) as stream:
+        form.write(curves, stream)
+    if arguments.output != STANDARD_OUTPUT and not (form.has_points or arguments.format):
+        summary.append("wrote the table of last values; for the points, name a .csv file")
     for line in summary:
         print(printable(line), file=sys.stderr)
 
 
-def _format_for(output: str) -> str:
-    extension = PurePath(output).suffix.lower().removeprefix(".")
-    return extension if extension in WRITERS else "table"
-
-
-def _connect(arguments: Namespace) -> AbstractAsyncContextManager[Connection]:
+def _connect(arguments: Namespace, attempts: int) -> AbstractAsyncContextManager[Reader]:
     multiplex = False if arguments.no_multiplex else None
-    return connect(arguments.url, arguments.header, arguments.timeout, multiplex=multiplex)
+    sending = Sending(arguments.timeout, attempts)
+    return connect(arguments.url, arguments.header, sending, multiplex=multiplex)
 
 
-async def _keep_current(arguments: Namespace, format_name: str) -> None:
+async def _keep_current(arguments: Namespace, form: Format) -> None:
     to_file = arguments.output != STANDARD_OUTPUT
-    if format_name == "csv" and not to_file:
-        raise UsageError("--watch writes CSV only to a file, which it keeps current: add -o FILE")
-    async with _connect(arguments) as connection:
-        if format_name == "table" and not to_file and can_redraw():
-            display = partial(redraw, str(connection.address))
+    if form.is_rows and not to_file:
+        raise UsageError(
+            f"--watch writes {arguments.format.upper()} only to a file, which it keeps current:"
+            " add -o FILE"
+        )
+    async with _connect(arguments, attempts=1) as reader:  # the next round tries again
+        if not form.has_points and not to_file and can_redraw():
+            display = partial(redraw, str(reader.address))
         else:
-            display = partial(write_snapshots, arguments.output, format_name)
-        await watch(connection, arguments, display)
+            display = partial(write_snapshots, arguments.output, form)
+        await watch(reader, arguments, display)
 
 
 async def _fetch(arguments: Namespace) -> tuple[list[Curve], list[str]]:
-    async with _connect(arguments) as connection:
+    async with _connect(arguments, EXPORT_ATTEMPTS) as reader:
         with progress_bar() as progress:
             task = progress.add_task("Loading series", total=None)
-            wanted = select(await connection.all_series(), arguments.run, arguments.tag)
-            limit = await connection.routes.sample_limit()
+            wanted = await reader.find(arguments.run, arguments.tag)
+            limit = await reader.sample_limit()
             progress.update(task, total=len(wanted))
 
-            connection.requests.clear()
+            reader.requests.clear()
             started = perf_counter()
-            loaded: dict[Series, list[Point]] = {}
-            arrivals = connection.board.scalars.stream(wanted, return_exceptions=True)
-            async with aclosing(arrivals):
-                async for series, outcome in arrivals:
-                    if not isinstance(outcome, BaseException):
-                        loaded[series] = outcome
-                    elif not isinstance(outcome, NotFound):
-                        raise outcome
-                    progress.advance(task)
+            curves = await reader.read(wanted, limit, partial(progress.advance, task))
             elapsed = perf_counter() - started
 
-        if not loaded:
-            raise CommandError(f"{connection.address} lists these series but has no data for them")
-        curves = [Curve(s, loaded[s], len(loaded[s]) == limit) for s in wanted if s in loaded]
-        return curves, [
-            _describe_load(curves, connection, elapsed),
-            *_warn_of_sampling(curves, limit),
-            *_warn_of_missing([series for series in wanted if series not in loaded]),
-        ]
+    summary = [
+        _describe_load(curves, reader.requests, elapsed),
+        _warn_of_sampling(curves, limit),
+        describe_vanished(wanted, curves),
+    ]
+    return curves, [line for line in summary if line]
 
 
-def _describe_load(curves: list[Curve], connection: Connection, elapsed: float) -> str:
+def _describe_load(curves: list[Curve], requests: Counter[str], elapsed: float) -> str:
     points = counted(sum(len(curve.points) for curve in curves), "point")
-    cost = f"{connection.describe_requests()}, {duration(elapsed)}"
-    was_refused = connection.requests["POST"] and connection.requests["GET"]
-    remark = " (the server refused the POST)" if was_refused else ""
+    cost = f"{describe_requests(requests)}, {duration(elapsed)}"
+    remark = " (the server refused the POST)" if requests["POST"] and requests["GET"] else ""
     return f"{len(curves):,} series, {points} in {cost}{remark}"
 
 
-def _warn_of_sampling(curves: list[Curve], limit: int) -> list[str]:
+def _warn_of_sampling(curves: list[Curve], limit: int) -> str | None:
     sampled = [curve.series for curve in curves if curve.maybe_sampled]
     if not sampled:
-        return []
-    return [
+        return None
+    return (
         f"{len(sampled):,} series may have been sampled to the server's limit of"
-        f" {counted(limit, 'point')}: {_some_series(sampled)}. To keep more, start TensorBoard"
+        f" {counted(limit, 'point')}: {some_series(sampled)}. To keep more, start TensorBoard"
         f" with --samples_per_plugin scalars={max(1_000_000, 10 * limit)}"
-    ]
-
-
-def _warn_of_missing(missing: list[Series]) -> list[str]:
-    if not missing:
-        return []
-    return [f"{len(missing):,} series listed but gone when asked for: {_some_series(missing)}"]
-
-
-def _some_series(series: list[Series]) -> str:
-    return some([f"{tag} of {run}" for run, tag in series])
+    )

@@ -8,10 +8,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from ..._text import printable
+from ...tensorboard._reader import Curve
 from .._common.output import STANDARD_OUTPUT, open_output
-from .._common.terminal import render
-from .._common.text import printable
-from .formats import SAMPLED_NOTE, WRITERS, Curve, build_table, width_that_loses_nothing
+from .._common.terminal import render, width_that_loses_nothing
+from .formats import SAMPLED_NOTE, Format, build_table
 from .picture import Picture
 
 _FRAME_SECONDS = 0.1
@@ -22,7 +23,7 @@ def can_redraw() -> bool:
     return sys.stdout is not None and sys.stdout.isatty() and not Console().is_dumb_terminal
 
 
-async def write_snapshots(output: str, format_name: str, picture: Picture) -> None:
+async def write_snapshots(output: str, form: Format, picture: Picture) -> None:
     written, said = 0, None
     while True:
         await picture.changed.wait()
@@ -30,10 +31,10 @@ async def write_snapshots(output: str, format_name: str, picture: Picture) -> No
         if picture.in_round:
             continue
         if picture.revision != written:
-            with open_output(output, always_utf8=format_name != "table") as stream:
-                if written and output == STANDARD_OUTPUT and format_name == "table":
+            with open_output(output, always_utf8=form.has_points) as stream:
+                if written and output == STANDARD_OUTPUT and not form.has_points:
                     stream.write("\n")
-                WRITERS[format_name](picture.curves(), stream)
+                form.write(picture.curves(), stream)
             written = picture.revision
         notice = picture.notice() or f"watching {len(picture.current):,} series"
         if notice != said:

@@ -3,7 +3,7 @@
 import asyncio
 
 from ...tensorboard import Point, Series
-from .formats import Curve
+from ...tensorboard._reader import Curve
 
 
 class Picture:

@@ -9,23 +9,21 @@ from typing import Any
 from dataloader import State, View
 
 from ...tensorboard import Point, Series, TensorBoardError
-from ...tensorboard._errors import Unreachable
-from .._common.connection import Connection
-from .._common.errors import NothingToShow
-from .choice import select
+from ...tensorboard._errors import NoSeries, Unreachable
+from ...tensorboard._reader import Reader
 from .picture import Picture
 
 Display = Callable[[Picture], Coroutine[Any, Any, None]]
 
 
-async def watch(connection: Connection, arguments: Namespace, display: Display) -> None:
+async def watch(reader: Reader, arguments: Namespace, display: Display) -> None:
     """Run until cancelled, or until the first round or the display fails."""
     picture = Picture()
     try:
-        async with connection.board.scalars.watch([]) as view, asyncio.TaskGroup() as tasks:
+        async with reader.scalars.watch([]) as view, asyncio.TaskGroup() as tasks:
             tasks.create_task(_follow(view, picture))
             tasks.create_task(display(picture))
-            await _poll(connection, arguments, view, picture)
+            await _poll(reader, arguments, view, picture)
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 
@@ -44,12 +42,12 @@ async def _follow(view: View[Series, list[Point]], picture: Picture) -> None:
 
 
 async def _poll(
-    connection: Connection, arguments: Namespace, view: View[Series, list[Point]], picture: Picture
+    reader: Reader, arguments: Namespace, view: View[Series, list[Point]], picture: Picture
 ) -> None:
     while True:
         picture.in_round = True
         try:
-            await _refresh(connection, arguments, view, picture)
+            await _refresh(reader, arguments, view, picture)
         except TensorBoardError as error:
             if picture.updated_at is None:
                 raise  # More likely a wrong URL or token than a restart.
@@ -62,19 +60,19 @@ async def _poll(
 
 
 async def _refresh(
-    connection: Connection, arguments: Namespace, view: View[Series, list[Point]], picture: Picture
+    reader: Reader, arguments: Namespace, view: View[Series, list[Point]], picture: Picture
 ) -> None:
     try:
-        wanted = select(await connection.all_series(), arguments.run, arguments.tag)
+        wanted = await reader.find(arguments.run, arguments.tag)
         picture.waiting_for = None
-    except NothingToShow as reason:
+    except NoSeries as reason:
         wanted, picture.waiting_for = [], str(reason)
     if picture.updated_at is None or picture.trouble:  # A restart may have changed it.
-        picture.sample_limit = await connection.routes.sample_limit()
+        picture.sample_limit = await reader.sample_limit()
     picture.current.intersection_update(wanted)
     view.set_items(wanted)
     # The new series are still queued, so they share the requests of the old ones.
-    await connection.board.scalars.refresh(wanted)
+    await reader.scalars.refresh(wanted)
 
 
 def _describe(error: Exception) -> str:

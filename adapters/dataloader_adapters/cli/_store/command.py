@@ -11,10 +11,10 @@ from rich.table import Column, Table
 from dataloader import StoreError, stores
 from dataloader.stores import CacheInfo
 
+from ..._text import printable, some
 from .._common.errors import CommandError, UsageError
 from .._common.output import STANDARD_OUTPUT, open_output
 from .._common.terminal import draw, progress_bar
-from .._common.text import printable, some
 
 # Wide enough for any name: the terminal wraps a long one, where rich would cut it.
 _TABLE_WIDTH = 100_000
