@@ -9,7 +9,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
+from typing import NamedTuple
 
 import aiohttp
 
@@ -21,6 +22,20 @@ RUNS = [f"run-{number:02}" for number in range(50)]
 TAGS = [f"metric-{number}" for number in range(4)]
 SERIES = [Series(run, tag) for run in RUNS for tag in TAGS]
 LOADING_DEADLINE = 120
+
+
+class Cost(NamedTuple):
+    seconds: float
+    collecting: float
+    """The share of the client's CPU time that went on garbage collection."""
+
+
+class CollectorClock:
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def __call__(self, phase: str, details: object) -> None:
+        self.seconds += process_time() if phase == "stop" else -process_time()
 
 
 def write_logs(logdir: Path, points: int) -> None:
@@ -39,7 +54,7 @@ async def wait_until_loaded(url: str, points: int) -> None:
             await asyncio.sleep(0.5)
 
 
-async def time_cold_load(url: str, latency: float, *, multiplex: bool) -> float:
+async def time_cold_load(url: str, latency: float, *, multiplex: bool) -> Cost:
     methods = []
 
     async def delay(_: object, __: object, request: aiohttp.TraceRequestStartParams) -> None:
@@ -53,24 +68,28 @@ async def time_cold_load(url: str, latency: float, *, multiplex: bool) -> float:
         TensorBoard(url, session=session, multiplex=multiplex) as board,
     ):
         gc.collect()
-        started = perf_counter()
+        gc.callbacks.append(collector := CollectorClock())
+        started, cpu_before = perf_counter(), process_time()
         await board.scalars.load_many(SERIES)
-        elapsed = perf_counter() - started
+        cost = Cost(perf_counter() - started, collector.seconds / (process_time() - cpu_before))
+        gc.callbacks.remove(collector)
     assert methods == (["POST"] * len(TAGS) if multiplex else ["GET"] * len(SERIES))
-    return elapsed
+    return cost
 
 
 async def print_rows(url: str, points: int, latencies_ms: list[float], rounds: int) -> None:
     await wait_until_loaded(url, points)
     for latency_ms in latencies_ms:
-        gets, posts = [], []
+        gets, posts, collecting = [], [], []
         for _ in range(rounds):
-            gets.append(await time_cold_load(url, latency_ms / 1000, multiplex=False))
-            posts.append(await time_cold_load(url, latency_ms / 1000, multiplex=True))
+            gets.append((await time_cold_load(url, latency_ms / 1000, multiplex=False)).seconds)
+            batched = await time_cold_load(url, latency_ms / 1000, multiplex=True)
+            posts.append(batched.seconds)
+            collecting.append(batched.collecting)
         ratio = median(get / post for get, post in zip(gets, posts, strict=True))
         print(
             f"| {points:,} | {latency_ms:g} ms | {median(gets) * 1000:,.0f} ms"
-            f" | {median(posts) * 1000:,.0f} ms | {ratio:.1f}x |",
+            f" | {median(posts) * 1000:,.0f} ms | {ratio:.1f}x | {median(collecting):.0%} |",
             flush=True,
         )
 
@@ -86,8 +105,11 @@ def main() -> None:
         f"TensorBoard {version('tensorboard')}, Python {platform.python_version()},"
         f" {len(TAGS)} tags by {len(RUNS)} runs, medians of {arguments.rounds} paired rounds.\n"
     )
-    print(f"| points a series | added latency | {len(SERIES)} GETs | {len(TAGS)} POSTs | ratio |")
-    print("|--:|--:|--:|--:|--:|")
+    print(
+        f"| points a series | added latency | {len(SERIES)} GETs | {len(TAGS)} POSTs | ratio"
+        " | garbage collection |"
+    )
+    print("|--:|--:|--:|--:|--:|--:|")
     for points in arguments.points:
         with tempfile.TemporaryDirectory() as logdir:
             write_logs(Path(logdir), points)
