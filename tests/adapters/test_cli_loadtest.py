@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import sys
@@ -34,7 +35,7 @@ async def chatty(**options):
 
 def strange(**options):
     async def fail(items, emit):
-        raise type("<b>[red]\\x1b[2J", (Exception,), {})
+        raise type("<b>[red]\\x1b[2J", (Exception,), {})("<script>\\x1b[2J")
     return DataLoader(fail)
 
 def stuck():
@@ -46,6 +47,9 @@ def stuck():
             except asyncio.CancelledError:
                 pass
     return DataLoader(hang)
+
+def stored(**options):
+    return DataLoader(fetch, name="users", store="memory://", ttl=600, **options)
 
 def raises():
     raise OSError("no\\ndatabase")
@@ -79,7 +83,8 @@ async def test_a_passed_threshold_exits_1_and_still_reports(loadtest, folder):
     )
     assert result.status == 1
     assert "over 0.001 s; the error rate is 1, over 0.5" in result.err
-    assert "ConnectionError" in result.out
+    assert result.out.startswith("Most requests failed.")
+    assert "10 requests failed with ConnectionError: the simulated source failed" in result.out
     report = json.loads((folder / "r.json").read_text())
     assert (report["requests"], report["errors"]) == (10, 10)
     assert 0 < report["latency"]["p50"] <= report["latency"]["p90"] <= report["latency"]["p99"]
@@ -96,12 +101,38 @@ async def test_a_sweep_passes_typed_values_and_prints_stay_out_of_the_data(loadt
         assert f"connecting {{'size': {value!r}}}" in result.err
 
 
+async def test_the_settings_of_a_sweep_take_turns_three_times(loadtest):
+    result = await loadtest("app:chatty", "--sweep", "a=1,2", "--json", "-")
+    assert re.findall(r"connecting {'a': (.)}", result.err) == list("122112")
+    report = json.loads(result.out)
+    assert [(run["options"], len(run["repeats"])) for run in report["runs"]] == [
+        ({"a": "1"}, 3),
+        ({"a": "2"}, 3),
+    ]
+    assert report["verdict"]["best"] == [
+        run["options"] for run in report["runs"] if run["rank"] == 1
+    ]
+    assert report["verdict"]["text"].split(". ")[0] in " ".join(result.err.split())
+
+
+async def test_a_sweep_over_a_store_shows_its_hits_and_warns(loadtest):
+    result = await loadtest("app:stored", "--sweep", "max_batch_size=63,64", "--repeat", "1")
+    assert "Warning: A store answered from 0 to 10 items a run." in result.out
+    assert "100%" in next(line for line in result.out.splitlines() if re.match(r" +\d +64 ", line))
+
+
+async def test_the_first_items_are_shown_as_they_were_read(loadtest, folder):
+    (folder / "queries.txt").write_text("\nwanted\n7 \x1b[2J\nweather\nmore\n")
+    result = await loadtest("--items", "queries.txt")
+    assert result.err == "First items, from line 2: 'wanted', '7 \\x1b[2J', 'weather'\n"
+
+
 async def test_names_and_values_stay_text(loadtest, folder):
     result = await loadtest("app:strange", "--sweep", "a=<script>,[/b]$^$\x1b", "--html", "r.html")
     page = (folder / "r.html").read_text()
     assert result.status == 0
     assert "<b>[red]\\x1b[2J" in result.out
-    assert "a=[/b]$^$\\x1b" in result.out
+    assert "[/b]$^$\\x1b" in result.out
     assert "&lt;b&gt;[red]" in page
     assert "<script>" not in page
     assert "\x1b" not in page + result.out + result.err
@@ -137,6 +168,7 @@ async def test_a_failure_late_in_a_sweep_keeps_the_earlier_runs(loadtest):
 def test_the_plots_extra_is_asked_for_before_the_run(monkeypatch, capsys, tmp_path):
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
     monkeypatch.delitem(sys.modules, "dataloader_adapters.cli._loadtest.page", raising=False)
+    monkeypatch.delitem(sys.modules, "dataloader_adapters.cli._loadtest.plots", raising=False)
     monkeypatch.setattr("logging.Logger.addHandler", lambda self, handler: None)
     assert main(["loadtest", "--duration", "3600", "--html", str(tmp_path / "r.html")]) == 2
     assert "dataloader-engine[plots]" in capsys.readouterr().err
@@ -157,7 +189,7 @@ async def test_a_search_in_which_no_rate_holds_exits_1(loadtest):
     result = await loadtest("--find-max", "--rate", "2", "--max-p99", "0.001", "--json", "-")
     report = json.loads(result.out)
     assert (result.status, report["max_rate"]) == (1, 0)
-    assert [trial["rate"] for trial in report["trials"]] == [2, 1]
+    assert [trial["rate"] for trial in report["trials"]] == [2, 2, 1, 1]
 
 
 async def test_a_served_loader_gets_the_headers_and_no_report_shows_them(loadtest, folder):

@@ -4,7 +4,7 @@ import asyncio
 import selectors
 import tracemalloc
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice, repeat
 
 import aiodataloader
 import pytest
@@ -186,7 +186,55 @@ def test_failing_quickly_holds_no_rate():
 
     thresholds = Thresholds(max_p99=1)
     found = virtually(find_max_rate(factory, ALL_NEW, thresholds, duration=1, start_rate=4))
-    assert (found.rate, found.held, [trial.rate for trial in found.trials]) == (0, None, [4, 2, 1])
+    assert (found.rate, found.held) == (0, None)
+    assert [trial.rate for trial in found.trials] == [4, 4, 2, 2, 1, 1]
+
+
+def test_one_unlucky_trial_does_not_end_the_search():
+    latencies = chain([1], repeat(0.02))
+
+    def factory():
+        return simulated_loader(next(latencies), 2, 0, 0, max_batch_size=1)
+
+    thresholds = Thresholds(max_p99=0.03)
+    found = virtually(find_max_rate(factory, ALL_NEW, thresholds, duration=2, start_rate=10))
+    assert [trial.rate for trial in found.trials[:3]] == [10, 10, 20]
+    assert 95 <= found.rate <= 101
+
+
+def test_the_calls_saved_are_told_apart():
+    async def main():
+        workload = Workload(population=50, zipf=0, items_per_request=5)
+        async with simulated_loader(0.025, 16, 0, 0) as loader:
+            return await run(loader, workload, rate=100, duration=1)
+
+    report = virtually(main())
+    saved = report.calls_saved_by
+    assert (saved.cache, saved.store, saved.batching) == (450, 0, 50 - report.calls)
+    assert saved.cache + saved.batching == report.calls_saved
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize(
+    ("error", "sample"),
+    [
+        (OSError("no pg://me:p@ss@db/x?key=k here"), "no pg://db/x here"),
+        (OSError("x" * 1000), "x" * 197 + "..."),
+        (Unprintable(), ""),
+    ],
+)
+def test_each_type_of_error_keeps_one_message(error, sample):
+    errors = chain([error], repeat(type(error)("later")))
+
+    async def load_many(items):
+        raise next(errors)
+
+    report = virtually(run(Plain(load_many), ALL_NEW, rate=10, duration=1))
+    assert report.error_samples == {type(error).__name__: sample}
 
 
 def test_memory_does_not_grow_with_the_requests():

@@ -144,7 +144,7 @@ class _Driver:
             answer = self._invalidate(items) if invalidates else self._loader.load_many(items)
             future = asyncio.ensure_future(answer)
         except Exception as error:
-            self._recorder.record(due, self._now() - due, type(error).__name__)
+            self._recorder.record(due, self._now() - due, error)
             return
         finally:
             self._own_time -= perf_counter() - began
@@ -201,7 +201,7 @@ class _Driver:
         elapsed = max(now, duration, 1e-6)
         requests, errors = len(recorder.latencies), recorder.errors.total()
         [lag] = self._lags.at([99])
-        hit_ratio, calls, saved, sizes = (self._counts or LoaderCounts(self._loader)).finish()
+        counted = (self._counts or LoaderCounts(self._loader)).finish()
         return Report(
             rate=requests / (duration or elapsed) if rate is None else rate,
             duration=duration,
@@ -211,6 +211,7 @@ class _Driver:
             items=self._items,
             errors=errors,
             errors_by_type=dict(recorder.errors.most_common()),
+            error_samples=recorder.error_samples,
             error_rate=errors / requests if requests else 0.0,
             throughput=(requests - errors) / elapsed,
             latency=recorder.latency(),
@@ -220,10 +221,7 @@ class _Driver:
                 cpu=min(cpu / elapsed, 1),
                 own_cpu=min(max(self._own_time, 0), cpu, elapsed) / elapsed,
             ),
-            hit_ratio=hit_ratio,
-            calls=calls,
-            calls_saved=saved,
-            batch_sizes=sizes,
+            **counted._asdict(),
             peak_memory=self._peak_memory,
             percentiles=recorder.percentiles(),
             timeline=recorder.timeline(),
@@ -238,11 +236,8 @@ class _Driver:
             await asyncio.wait(waiting, timeout=_CANCELLATION_WAIT)
 
 
-def _error_of(future: asyncio.Future[Any]) -> str | None:
-    if future.cancelled():
-        return "CancelledError"
-    error = future.exception()
-    return None if error is None else type(error).__name__
+def _error_of(future: asyncio.Future[Any]) -> BaseException | None:
+    return asyncio.CancelledError() if future.cancelled() else future.exception()
 
 
 async def _wait_for(future: asyncio.Future[Any]) -> None:

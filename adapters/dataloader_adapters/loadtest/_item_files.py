@@ -1,16 +1,19 @@
-"""Reading a file of items, a row at a time: lines, CSV or JSON Lines."""
+"""Reading a file of items, a row at a time.
+
+A file is JSON Lines or a table, and a list of lines is a table of one column. A table's header is
+the first row near its top that names a column we know, and whatever is above that is a title.
+"""
 
 import csv
 import json
-import math
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from itertools import chain
+from itertools import dropwhile, islice, tee, zip_longest
 from typing import Any, NamedTuple
 
 _ITEM_NAMES = ("item", "items", "key", "id")
 _TIME_NAMES = ("time", "timestamp")
+_INDEX_NAMES = ("", "index", "unnamed: 0")  # the row numbers that pandas saves
 # `id`, `User ID`, `user-id` and `userId`, but not `david` or `monkey`.
 _HEADING = re.compile(
     r"(?i:([a-z_ .-]*[_ .-])?(item|key|id|[gu]uid|sku|slug|url|email|name|username|userid)s?)"
@@ -19,10 +22,10 @@ _HEADING = re.compile(
 _UNIT = re.compile(r"[ _]*(\(s\)|\[s\]|_s|seconds)$")
 _TIME_LIKE = re.compile(r"t|ts|at|when|offset|seconds|(date)?time([ _(].*|stamp.*)?|.*[_ ]time")
 _DELIMITERS = ",;\t|"
+_BLANK = re.compile(rf'[\s"{_DELIMITERS}]*')
 _TITLE_LINES = 10
-_YEAR_5000 = 1e11
 
-Lines = Iterator[tuple[int, str]]
+Line = tuple[int, str]
 
 
 class BadLine(ValueError):
@@ -32,63 +35,74 @@ class BadLine(ValueError):
 
 class Row(NamedTuple):
     line: int
-    time: float | None
+    time: str | None
     items: list[Any]
     is_text: bool
     """Whether the format leaves open if `7` is a number."""
 
 
 def read_rows(text: Iterator[str], suffix: str, column: str | None) -> Iterator[Row]:
-    lines = _numbered(text)
-    found = next(((n, line) for n, line in lines if line.strip(f' \r\n"{_DELIMITERS}')), None)
-    if found is None:
-        return
-    first = found[1].strip()
-    lines = chain([found], lines)
+    ahead, lines = tee(_numbered(text))
+    top = list(islice((line for line in ahead if not _BLANK.fullmatch(line[1])), _TITLE_LINES))
+    first = top[0][1].strip() if top else ""
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'{\s*"', first):
-        yield from _json_rows(lines, column)
-        return
-    if declared := re.fullmatch(r"sep=(.)", first):  # a spreadsheet's note of its delimiter
-        next(lines)
-        yield from _table_rows(lines, found[0], declared[1], column)
-        return
-    delimiter = max(_DELIMITERS, key=found[1].count)
-    if suffix in (".csv", ".tsv") or column is not None or _starts_a_table(first, delimiter):
-        yield from _table_rows(lines, found[0] - 1, delimiter, column)
-        return
-    skipped = ("", first) if _HEADING.fullmatch(first) else ("",)  # joined files repeat a header
-    yield from (
-        Row(n, None, [line.strip()], True) for n, line in lines if line.strip() not in skipped
-    )
+        return _json_rows(lines, column)
+    declared = re.fullmatch(r"sep=(.)", first)  # a spreadsheet's note of its delimiter
+    if not (top := top[1:] if declared else top):
+        return iter(())
+    is_csv = bool(declared or column or suffix in (".csv", ".tsv") or first[0] == first[-1] == '"')
+    header = _find_header(top, column, is_csv)
+    start, start_text = header or top[0]
+    lines = dropwhile(lambda line: line[0] < start, lines)
+    if not is_csv and (header is None or len(_split(start_text)) == 1):
+        return _table_rows(((n, [line.strip()]) for n, line in lines), bool(header), column)
+    delimiter = declared[1] if declared else _delimiter(start_text)
+    rows = _table_rows(_csv_cells(lines, start, delimiter), bool(header), column)
+    return map(_with_decimal_point, rows) if delimiter == ";" else rows
 
 
-def _starts_a_table(first: str, delimiter: str) -> bool:
-    """Whether a first line shows CSV in a file whose name does not, such as a pipe."""
-    cells = [cell.strip(' "') for cell in first.split(delimiter)]
-    is_header = any(_HEADING.fullmatch(cell) or _name(cell) in _TIME_NAMES for cell in cells)
-    return (len(cells) > 1 and is_header) or first[0] == first[-1] == '"'
-
-
-def _numbered(text: Iterator[str]) -> Lines:
+def _numbered(text: Iterator[str]) -> Iterator[Line]:
     for number, line in enumerate(text, 1):
         if re.search("[\0\udc80-\udcff]", line):
             raise BadLine(number, "this is not UTF-8 text: save the file as UTF-8")
         yield number, line.lstrip("\ufeff")  # files that were joined have a mark each
 
 
+def _delimiter(line: str) -> str:
+    return max(_DELIMITERS, key=line.count)
+
+
+def _split(line: str) -> list[str]:
+    return [cell.strip().strip('"') for cell in line.split(_delimiter(line))]
+
+
 def _name(cell: str) -> str:
     return _UNIT.sub("", cell.strip().strip('"').lower())
+
+
+def _find_header(top: list[Line], column: str | None, is_csv: bool) -> Line | None:
+    known = _ITEM_NAMES + _TIME_NAMES if column is None else (_name(column),)
+    for line, following in zip_longest(top, top[1:], fillvalue=(0, "")):
+        cells, below = _split(line[1]), _split(following[1])
+        # In a plain list, `key` or `email` may be an item, unless it stands first or over a number.
+        stands_out = line is top[0] or (column is None and below[0].replace(".", "").isdecimal())
+        if any(_name(cell) in known for cell in cells) and (stands_out or is_csv or cells[1:]):
+            return line
+        is_over_index = is_csv and not cells[0] and below[0] != ""
+        if column is None and stands_out and (is_over_index or any(map(_HEADING.fullmatch, cells))):
+            return line
+    return None
 
 
 def _columns(names: list[str], column: str | None, line: int) -> tuple[int, int | None]:
     """Where the items are, and the times if there are any."""
     times = [index for index, name in enumerate(names) if name in _TIME_NAMES]
-    rest = [index for index, name in enumerate(names) if name and index not in times]
+    rest = [index for index, name in enumerate(names) if name not in _TIME_NAMES + _INDEX_NAMES]
     if column is not None:
         items = [index for index, name in enumerate(names) if name == _name(column)]
     else:
         by_name = ([i for i in rest if names[i] == wanted] for wanted in _ITEM_NAMES)
-        items = next(filter(None, by_name), rest if times or len(rest) == 1 else [])
+        items = next(filter(None, by_name), rest)
     shown = ", ".join(names)[:200]
     if len(items) != 1 or len(times) > 1:
         raise BadLine(
@@ -104,44 +118,47 @@ def _columns(names: list[str], column: str | None, line: int) -> tuple[int, int 
     return items[0], times[0] if times else None
 
 
-def _table_rows(lines: Lines, skipped: int, delimiter: str, column: str | None) -> Iterator[Row]:
+def _csv_cells(
+    lines: Iterator[Line], start: int, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         (line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    header: list[str] | None = None
-    item_at, time_at = 0, None
     try:
-        for raw in reader:
-            line, cells = skipped + reader.line_num, [cell.strip() for cell in raw]
-            if not any(cells):
-                continue
-            if header is None:
-                header = cells
-                filled = [cell for cell in cells if cell]
-                if len(filled) > 1 or column is not None or _HEADING.fullmatch(filled[0]):
-                    item_at, time_at = _columns([_name(cell) for cell in cells], column, line)
-                    continue
-                item_at, header = cells.index(filled[0]), [""] * len(cells)
-            elif cells == header:
-                continue
-            elif not any(header) and line <= _TITLE_LINES and _name(cells[0]) in _ITEM_NAMES:
-                raise BadLine(line, "this seems to be the header: remove what is above it")
-            cells += [""] * (len(header) - len(cells))
-            unnamed = cells[len(header) :] if any(header) else cells[item_at + 1 :]
-            if any(unnamed):
-                raise BadLine(line, "more columns than in the first row, which must be the header")
-            if not cells[item_at]:
-                raise BadLine(line, "the item is empty")
-            time = None
-            if time_at is not None:
-                cell = cells[time_at]
-                time = _seconds(cell.replace(",", ".") if delimiter == ";" else cell, line)
-            yield Row(line, time, [cells[item_at]], True)
+        for cells in reader:
+            yield start - 1 + reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
-        raise BadLine(skipped + reader.line_num, f"not valid CSV: {error}") from None
+        raise BadLine(start - 1 + reader.line_num, f"not valid CSV: {error}") from None
 
 
-def _json_rows(lines: Lines, column: str | None) -> Iterator[Row]:
+def _table_rows(
+    table: Iterator[tuple[int, list[str]]], has_header: bool, column: str | None
+) -> Iterator[Row]:
+    line, first = next(table)
+    header = first if has_header or column or sum(map(bool, first)) > 1 else None
+    if header is None:
+        item_at, time_at = first.index(max(first)), None
+        yield Row(line, None, [first[item_at]], True)
+    else:
+        item_at, time_at = _columns([_name(cell) for cell in header], column, line)
+    width = len(header) if header else item_at + 1
+    for line, cells in table:
+        if not any(cells) or cells == header:  # joined files repeat a header
+            continue
+        cells += [""] * (width - len(cells))
+        if any(cells[width:]):
+            raise BadLine(line, "more columns than in the first row, which must be the header")
+        if not cells[item_at]:
+            raise BadLine(line, "the item is empty")
+        yield Row(line, None if time_at is None else cells[time_at], [cells[item_at]], True)
+
+
+def _with_decimal_point(row: Row) -> Row:
+    """Where semicolons part the cells, the comma is the decimal mark."""
+    return row._replace(time=row.time and re.sub(r"(?<=\d),(?=\d+$)", ".", row.time))
+
+
+def _json_rows(lines: Iterator[Line], column: str | None) -> Iterator[Row]:
     for line, text in lines:
         if not text.strip():
             continue
@@ -157,32 +174,16 @@ def _json_rows(lines: Lines, column: str | None) -> Iterator[Row]:
         if isinstance(value, dict):
             names, values = [_name(name) for name in value], list(value.values())
             item_at, time_at = _columns(names, column, line)
-            time = None if time_at is None else _seconds(values[time_at], line)
+            time = None if time_at is None else str(values[time_at])
             items = [values[item_at]]
             if names[item_at] == "items" and isinstance(values[item_at], list):
                 items = values[item_at]
-        if not items or None in items:
+        if not items or any(item is None or item != item for item in items):  # NaN marks a gap
             raise BadLine(line, "the item is empty")
         yield Row(line, time, [_frozen(item) for item in items], False)
 
 
 def _frozen(item: Any) -> Any:
+    if isinstance(item, float) and item.is_integer() and abs(item) < 2**53:
+        return int(item)  # pandas makes floats of a column that ever had a gap
     return tuple(map(_frozen, item)) if isinstance(item, list) else item
-
-
-def _seconds(value: Any, line: int) -> float:
-    text = str(value).strip()
-    try:
-        seconds = float(text)
-    except ValueError:
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            seconds = math.nan
-        else:
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if not math.isfinite(seconds):
-        raise BadLine(line, f"the time {text[:40]!r} is neither seconds nor an ISO 8601 date")
-    if seconds > _YEAR_5000:
-        raise BadLine(line, f"the time {text[:40]} seems to be in milliseconds: give seconds")
-    return seconds

@@ -1,20 +1,25 @@
 """Measurements, in memory that does not depend on the number of requests."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from hdrh.histogram import HdrHistogram  # type: ignore[import-untyped]
 
 from dataloader import BatchEvent, Stats
 
-from ._report import Interval, Latency
+from .._text import shorten
+from ._report import EXPLANATIONS, Interval, Latency, Savings
 
 _MICROSECONDS = 1_000_000
 _LONGEST = 365 * 24 * 3600 * _MICROSECONDS
 _INTERVALS = 60
 _SHORTEST_INTERVAL = 0.1
 _MOST_ERROR_TYPES = 100
+_LONGEST_SAMPLE = 200
+# A database's error may quote its URL, and reports are passed around.
+_URL_SECRETS = re.compile(r"://(?:\S*@)?([^\s?]*)\S*")
 # Even steps on an axis of nines, from the minimum to 99.999%.
 _CURVE = [100 - 100 * 10 ** (-step / 10) for step in range(51)]
 
@@ -46,21 +51,28 @@ class Recorder:
     def __init__(self, duration: float) -> None:
         self.latencies = Durations(3)
         self.errors: Counter[str] = Counter()
+        self.error_samples: dict[str, str] = {}
         self.interval = max(duration / _INTERVALS, _SHORTEST_INTERVAL)
         # Made now, so that memory is flat from the start.
         self._intervals = [Durations(2) for _ in range(int(duration / self.interval) + 1)]
         self._errors_by_interval: Counter[int] = Counter()
 
-    def record(self, due: float, latency: float, error: str | None, count: int = 1) -> None:
+    def record(
+        self, due: float, latency: float, error: BaseException | str | None, count: int = 1
+    ) -> None:
+        """An `error` that is a string is one of the load test's own."""
         if due < 0:
             return
         index = int(due / self.interval)
         self.latencies.add(latency, count)
         self._intervals[index].add(latency, count)
         if error is not None:
-            if error not in self.errors and len(self.errors) >= _MOST_ERROR_TYPES:
-                error = error if error.startswith("(") else "(other)"
-            self.errors[error] += count
+            kind = error if isinstance(error, str) else type(error).__name__
+            if kind not in self.errors and len(self.errors) >= _MOST_ERROR_TYPES:
+                kind = kind if kind in EXPLANATIONS else "(other)"
+            if kind not in self.errors:
+                self.error_samples[kind] = EXPLANATIONS.get(kind) or _sample(error)
+            self.errors[kind] += count
             self._errors_by_interval[index] += count
 
     def latency(self) -> Latency:
@@ -78,6 +90,22 @@ class Recorder:
             for index, seen in enumerate(self._intervals)
             if seen
         ]
+
+
+def _sample(error: object) -> str:
+    try:
+        message = str(error)
+    except Exception:  # it is someone else's __str__
+        return ""
+    return shorten(_URL_SECRETS.sub(r"://\1", message), _LONGEST_SAMPLE)
+
+
+class Counted(NamedTuple):
+    hit_ratio: float | None = None
+    calls: int | None = None
+    calls_saved: int | None = None
+    calls_saved_by: Savings | None = None
+    batch_sizes: dict[int, int] | None = None
 
 
 class LoaderCounts:
@@ -99,17 +127,22 @@ class LoaderCounts:
         if self._sizes is not None and event.outcome is None:
             self._sizes[event.size] += 1
 
-    def finish(self) -> tuple[float | None, int | None, int | None, dict[int, int] | None]:
-        """The hit ratio, the calls, the calls saved against one an item, and the batch sizes."""
+    def finish(self) -> Counted:
         before, after, sizes = self._before, self._stats(), self._sizes
         self._sizes = self._loader = None  # an observer cannot be removed
         if before is None or after is None:
-            return None, None, None, None
+            return Counted()
         hits = after.hits - before.hits
-        asked = hits + after.coalesced - before.coalesced + after.misses - before.misses
+        cached = hits + after.coalesced - before.coalesced
+        asked = cached + after.misses - before.misses
         calls = after.batches - before.batches
         # Items that are still queued have not been saved a call.
         unsent = max(after.pending - before.pending, 0)
         saved = asked - calls - min(unsent, max(asked - calls, 0))
         by_size = None if sizes is None else dict(sorted(sizes.items()))
-        return hits / asked if asked else 0.0, calls, saved, by_size
+        savings = Savings(
+            cache=cached,
+            store=after.store_hits - before.store_hits,
+            batching=after.items_fetched - before.items_fetched - calls,
+        )
+        return Counted(hits / asked if asked else 0.0, calls, saved, savings, by_size)

@@ -6,18 +6,19 @@ import re
 import tempfile
 import weakref
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ._item_files import BadLine, Row, read_rows
+from ._times import Clock
 from ._workload import Request, check_mix, coin
 
 _ROWS_A_CHUNK = 256
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_EMPTY_FRACTION = re.compile(r"(?<=[0-9])[.,]00?$")
 # What a spreadsheet makes of an integer, or a code with leading zeros.
-_NUMBER_LIKE = re.compile(r"[-+\u2212]?\d[\d,.' \xa0\u202f]*(E[-+]\d+)?")
-_LONGEST_TRACE = 366 * 24 * 3600
+_NUMBER_LIKE = re.compile(r"[-+\u2212]?\d[\d,.' \xa0\u202f]*([Ee][-+]\d+)?")
 
 
 class Replay:
@@ -50,6 +51,7 @@ class Replay:
         self.duration = None
         self._items_per_request, self._seed, self._item_type = items_per_request, seed, item_type
         self._as_integers = False
+        self._first_line = 0
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._chunk_sizes: list[int] = []
@@ -66,32 +68,32 @@ class Replay:
         if self.duration is not None and items_per_request != 1:
             raise ValueError("each row of a trace is one request: leave out items_per_request")
 
-    def _timed(self, rows: Iterator[Row]) -> Iterator[Row]:
-        first: Row | None = None
-        for row in rows:
-            first = first or row
-            if (row.time is None) != (first.time is None):
+    def _timed(self, rows: Iterator[Row]) -> Iterator[tuple[float, Row]]:
+        if (first := next(rows, None)) is None:
+            return
+        self._first_line = first.line
+        clock = None if first.time is None else Clock(first.time, first.line)
+        for row in chain([first], rows):
+            if (row.time is None) != (clock is None):
                 raise BadLine(row.line, f"only one of this and line {first.line} has a time")
-            if row.time is not None and first.time is not None:
-                offset = round(row.time - first.time, 6)
-                if offset < (self.duration or 0):
-                    raise BadLine(row.line, "the time goes backwards: sort the trace by time")
-                if offset > _LONGEST_TRACE:
-                    raise BadLine(row.line, f"the time is over a year after line {first.line}'s")
-                self.duration = offset
-                row = row._replace(time=offset)
-            yield row
+            yield (
+                0.0 if clock is None or row.time is None else clock.offset(row.time, row.line),
+                row,
+            )
+        if clock is not None:
+            clock.check_unit()
+            self.duration = clock.latest
 
-    def _typed(self, rows: Iterator[Row]) -> Iterator[tuple[float, list[Any]]]:
+    def _typed(self, rows: Iterator[tuple[float, Row]]) -> Iterator[tuple[float, list[Any]]]:
         integer: Row | None = None
         other: Row | None = None
         only_numbers = True
-        for row in rows:
+        for time, row in rows:
             items = row.items
             if self._item_type is not None:
                 items = [self._convert(item, row.line) for item in items]
             elif row.is_text:
-                if _PLAIN_INTEGER.fullmatch(items[0]):
+                if _PLAIN_INTEGER.fullmatch(_whole(items[0])):
                     integer = integer or row
                 else:
                     other = other or row
@@ -102,7 +104,7 @@ class Replay:
                         f"{other.items[0][:40]!r} is not a plain integer, as line {integer.line}"
                         " is: mend it, or give item_type=str, or column= if it is a header",
                     )
-            yield row.time or 0.0, items
+            yield time, items
         if other and only_numbers:
             raise BadLine(
                 other.line,
@@ -114,7 +116,7 @@ class Replay:
     def _convert(self, item: Any, line: int) -> Any:
         if type(item) in (int, str) and self._item_type is not None:
             try:
-                return self._item_type(item)
+                return int(_whole(str(item))) if self._item_type is int else str(item)
             except ValueError:
                 pass
         wanted = "an integer" if self._item_type is int else "text"
@@ -126,7 +128,10 @@ class Replay:
             self._spool.seek(position)  # runs may share the file
             position += size
             for time, items in marshal.loads(self._spool.read(size)):
-                yield time, [int(items[0])] if self._as_integers else items
+                yield time, [int(_whole(items[0]))] if self._as_integers else items
+
+    def _first_items(self, count: int) -> list[Any]:
+        return list(islice((item for _, items in self._rows() for item in items), count))
 
     def _trace(self) -> Iterator[Request]:
         invalidates = coin(self.invalidations, self._seed)
@@ -143,3 +148,8 @@ class Replay:
                 if rows == self._items_per_request:
                     yield 0.0, request, invalidates()
                     request, rows = [], 0
+
+
+def _whole(text: str) -> str:
+    """pandas saves 101 as 101.0 if its column ever had a gap. 1.000 may be a thousand."""
+    return _EMPTY_FRACTION.sub("", text)

@@ -1,6 +1,6 @@
 """What a run measured, and the limits that it is held to."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ._checks import check_number
@@ -9,6 +9,11 @@ from ._checks import check_number
 UNANSWERED = "(unanswered)"
 DROPPED = "(dropped)"
 UNSENT = "(unsent)"
+EXPLANATIONS = {
+    UNANSWERED: "the request was still waiting when the run ended",
+    DROPPED: "too many requests were waiting already",
+    UNSENT: "the load test never got to send the request",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,18 @@ class Interval:
 
 
 @dataclass(frozen=True)
+class Savings:
+    """Why items needed no call of their own."""
+
+    cache: int
+    """They were answered from memory, or joined a fetch that was under way."""
+    store: int
+    """The shared store answered them."""
+    batching: int
+    """They shared a call: all the items of a batch but one."""
+
+
+@dataclass(frozen=True)
 class Report:
     """One run. The fields that may be `None` need a loader with `stats` and `observe`."""
 
@@ -70,6 +87,9 @@ class Report:
     peak_memory: int
     percentiles: list[tuple[float, float]]
     timeline: list[Interval]
+    error_samples: dict[str, str] = field(default_factory=dict)
+    """The first message of each type in `errors_by_type`."""
+    calls_saved_by: Savings | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data, fit for `json.dump`."""

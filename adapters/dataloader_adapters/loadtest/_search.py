@@ -53,6 +53,7 @@ async def find_max_rate(
 ) -> Capacity:
     """Double or halve the rate until the outcome changes, then bisect to within `precision`.
 
+    A rate that fails is tried once more, since one pause of the machine can spoil a trial.
     Each trial is a `run` on a new loader from `factory`, which is plain or async and returns a
     loader or an async context manager of one. `max_error_rate` is 0.01 unless it is given.
 
@@ -63,7 +64,7 @@ async def find_max_rate(
     thresholds = for_search(thresholds)
     held: Report | None = None
     failed: Report | None = None
-    trials = []
+    trials: list[Report] = []
     rate: float | None = start_rate
     while rate is not None:
         gc.collect()  # or this trial would pay for the last one's garbage
@@ -83,10 +84,12 @@ async def find_max_rate(
         trials.append(trial)
         if trial.interrupted:
             break
-        if thresholds.breaches(trial):
+        if not thresholds.breaches(trial):
+            held = trial
+        elif len(trials) > 1 and trials[-2].rate == rate:
             failed = trial
         else:
-            held = trial
+            continue
         rate = _next_rate(rate, held, failed, precision)
     return Capacity(held.rate if held else 0, held, failed, trials)
 

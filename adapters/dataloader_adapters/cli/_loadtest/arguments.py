@@ -38,8 +38,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
         type=_sweep,
         action="append",
         default=[],
-        help="run once for each value, passed to the factory as a keyword; may be repeated",
+        help="compare these values of a keyword of the factory; may be repeated",
     )
+    add("--repeat", metavar="N", type=_count, help="runs of each setting (default: 3 in a sweep)")
 
     add = parser.add_argument_group("the workload").add_argument
     add("--population", metavar="N", type=_count, help="draw from 1 to N (default: 1000000)")

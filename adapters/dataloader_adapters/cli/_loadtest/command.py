@@ -1,35 +1,37 @@
 """`dataloader loadtest [TARGET]`: what a loader holds and saves, and which settings suit it."""
 
 import gc
-import json
 import os
 import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from importlib import import_module
 from itertools import product
 from typing import Any
 
-from rich.table import Column, Table
-
 from ... import loadtest
-from ..._text import counted, printable
+from ..._text import counted, duration, printable, shorten
 from ...loadtest import Replay, Thresholds, Workload
 from ...loadtest._schedule import schedule_for
 from ...loadtest._search import for_search
 from .._common.errors import CommandError, UsageError
-from .._common.output import STANDARD_OUTPUT, check_output, open_output
-from .._common.terminal import draw, progress_bar
+from .._common.output import STANDARD_OUTPUT, check_output
+from .._common.terminal import progress_bar
+from .findings import Findings
 from .loop import GuestLoop
-from .results import Outcome, as_json, breaches, notes, table_rows
+from .outcomes import Run, Setting
+from .ranking import rank
+from .report import write_reports
 from .targets import Target, find_target, is_url
+from .verdict import judge, warnings
 
 _DEFAULT_RATE = 1000
 _DEFAULT_DURATION = 10
 _INTERRUPTED = 130
-# Wide enough for any name: the terminal wraps a long one, where rich would cut it.
-_TABLE_WIDTH = 100_000
+_SWEEP_REPEATS = 3
+_ITEMS_SHOWN = 3
+_LONGEST_ITEM_SHOWN = 60
 _FLAGS = {
     "column=": "--column",
     "item_type=": "--item-type ",
@@ -46,13 +48,13 @@ def run(arguments: Namespace) -> None:
         try:
             test.loop.run(test.measure)
         finally:  # a later value of a sweep may fail, and the earlier ones still count
-            if test.outcomes:
-                _report(arguments, test.label, test.outcomes)
+            if findings := test.findings():
+                write_reports(findings, arguments)
         if test.loop.stop.is_set():
             status = _INTERRUPTED
             raise KeyboardInterrupt
-        if passed := breaches(test.outcomes):
-            raise CommandError("; ".join(passed))
+        if findings and findings.breaches:
+            raise CommandError("; ".join(findings.breaches))
         status = 0
     except CommandError as error:
         status = error.exit_status
@@ -110,11 +112,31 @@ def _workload(arguments: Namespace) -> Workload | Replay:
     return Workload(**{name: value for name, value in given.items() if value is not None}, **mix)
 
 
+def _settings(arguments: Namespace) -> list[Setting]:
+    sweeps = dict(arguments.sweep)
+    return [
+        Setting(
+            {name: shown for name, (shown, _) in zip(sweeps, values, strict=True)},
+            {name: value for name, (_, value) in zip(sweeps, values, strict=True)},
+        )
+        for values in product(*sweeps.values())
+    ]
+
+
+def _show_first_items(replay: Replay) -> None:
+    """So that a header taken for an item, or a number taken for text, is seen at once."""
+    items = [shorten(repr(item), _LONGEST_ITEM_SHOWN) for item in replay._first_items(_ITEMS_SHOWN)]
+    trace = "" if replay.duration is None else f" (a trace of {duration(replay.duration)})"
+    line = f"First items, from line {replay._first_line}: {', '.join(items)}{trace}"
+    print(printable(line), file=sys.stderr)
+
+
 class _LoadTest:
     def __init__(self, arguments: Namespace) -> None:
         self.loop = GuestLoop()
-        self.label = ""
-        self.outcomes: list[Outcome] = []
+        self._label = ""
+        self._settings = _settings(arguments)
+        self._repeats = arguments.repeat or (_SWEEP_REPEATS if len(self._settings) > 1 else 1)
         self._arguments = arguments
         self._rate, self._duration = arguments.rate, arguments.duration
         try:
@@ -137,42 +159,52 @@ class _LoadTest:
         self._bar = progress_bar()
         self._task = self._bar.add_task("", total=max(round(schedule.duration), 1))
 
+    def findings(self) -> Findings | None:
+        if not (measured := [setting for setting in self._settings if setting.runs]):
+            return None
+        places = rank(measured)
+        cautions = warnings(self._settings, is_served=is_url(self._arguments.target))
+        if self.loop.stop.is_set():
+            cautions.insert(0, "The test was interrupted; these are the figures so far.")
+        return Findings(self._label, measured, places, judge(places, self._thresholds), cautions)
+
     async def measure(self) -> None:
-        sweeps = dict(self._arguments.sweep)
-        variants = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-        options = [{name: value for name, (_, value) in each.items()} for each in variants]
+        settings = self._settings
         _, items, _ = next(self._workload._requests())
-        target = await find_target(self._arguments, options, items[0])
-        self.label = target.label
+        target = await find_target(self._arguments, [each.keywords for each in settings], items[0])
+        self._label = target.label
+        if isinstance(self._workload, Replay):
+            _show_first_items(self._workload)
+        total = len(settings) * self._repeats
         with self._bar:
-            for variant, keywords in zip(variants, options, strict=True):
-                typed = {name: text for name, (text, _) in variant.items()}
+            for number in range(total):
+                # The settings take turns, and each round starts one later, so that neither a
+                # drifting machine nor going first favours one of them.
+                setting = settings[(number + number // len(settings)) % len(settings)]
+                heading = [f"run {number + 1} of {total}"] if total > 1 else []
                 gc.collect()  # or this run would pay for the last one's garbage
-                await self._measure_one(target, typed, keywords)
+                setting.add(await self._run(target, setting, heading))
                 if self.loop.stop.is_set():
                     break
 
-    async def _measure_one(
-        self, target: Target, typed: dict[str, str], keywords: dict[str, Any]
-    ) -> None:
-        heading = [printable(f"{name}={text}") for name, text in typed.items()]
+    async def _run(self, target: Target, setting: Setting, heading: list[str]) -> Run:
         trials = 0
 
         @asynccontextmanager
         async def open_loader() -> AsyncIterator[Any]:
             nonlocal trials
             trials += 1
-            async with target.open(keywords) as loader:
+            async with target.open(setting.keywords) as loader:
                 self.loop.is_measuring = True
                 yield loader
 
         def show(seconds: float, requests: int, errors: int) -> None:
             trial = [f"trial {trials}"] if self._arguments.find_max else []
             counts = [counted(requests, "request"), counted(errors, "error")]
-            description = ", ".join([*heading, *trial, *counts])
+            description = ", ".join(filter(None, [*heading, setting.label, *trial, *counts]))
             self._bar.update(self._task, completed=seconds, description=description)
 
-        settings = {
+        options = {
             "duration": self._duration,
             "warmup": self._arguments.warmup,
             "grace": self._arguments.grace,
@@ -182,38 +214,12 @@ class _LoadTest:
         }
         if self._arguments.find_max:
             capacity = await loadtest.find_max_rate(
-                open_loader, self._workload, self._thresholds, start_rate=self._rate, **settings
+                open_loader, self._workload, self._thresholds, start_rate=self._rate, **options
             )
             report = capacity.held or capacity.failed or capacity.trials[-1]
-            passed = [f"no rate held: {b}" for b in for_search(self._thresholds).breaches(report)]
-            self.outcomes.append(Outcome(typed, report, passed, capacity))
-        else:
-            async with open_loader() as loader:
-                report = await loadtest.run(loader, self._workload, rate=self._rate, **settings)
-                self.outcomes.append(Outcome(typed, report, self._thresholds.breaches(report)))
-
-
-def _report(arguments: Namespace, target: str, outcomes: list[Outcome]) -> None:
-    title = f"Load test of {printable(target)}"
-    columns = [Column(outcome.label, justify="right") for outcome in outcomes]
-    table = Table("", *columns, box=None, pad_edge=False, show_header=bool(arguments.sweep))
-    for row in table_rows(outcomes):
-        table.add_row(*row)
-    # Each of the three is written even if another cannot be.
-    try:
-        try:
-            if arguments.json is not None:
-                with open_output(arguments.json, always_utf8=True) as stream:
-                    print(json.dumps(as_json(target, outcomes), indent=2), file=stream)
-        finally:
-            if arguments.html is not None:
-                html = import_module(".page", __package__).page(title, outcomes)
-                with open_output(arguments.html, always_utf8=True) as stream:
-                    stream.write(html)
-    finally:
-        is_taken = {STANDARD_OUTPUT, "/dev/stdout"} & {arguments.json, arguments.html}
-        with nullcontext(sys.stderr) if is_taken else open_output(STANDARD_OUTPUT) as stream:
-            print(title, file=stream)
-            draw(table, stream, min_width=_TABLE_WIDTH)
-        for note in notes(outcomes):
-            print(f"note: {note}", file=sys.stderr)
+            breaches = for_search(self._thresholds).breaches(report)
+            passed = [f"no rate held: {breach}" for breach in breaches]
+            return Run(report, passed, capacity)
+        async with open_loader() as loader:
+            report = await loadtest.run(loader, self._workload, rate=self._rate, **options)
+        return Run(report, self._thresholds.breaches(report))

@@ -1,113 +1,120 @@
-"""The outcomes of `dataloader loadtest`, as rows of text for the terminal and the page, or JSON."""
+"""A load test's figures as cells of text, for the terminal and the page. They are printable."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..._text import duration, printable
-from ...loadtest import Capacity, Report
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One value of a sweep. After a search, `report` is its fastest good trial, if it had one."""
-
-    options: dict[str, str]
-    report: Report
-    breaches: list[str]
-    capacity: Capacity | None = None
-
-    @property
-    def label(self) -> str:
-        return printable(" ".join(f"{name}={value}" for name, value in self.options.items()))
+from ..._text import counted, duration, printable, rate
+from ...loadtest import Report
+from .findings import Findings
+from .outcomes import Setting
+from .verdict import describe_error
 
 
-def table_rows(outcomes: list[Outcome]) -> list[list[str]]:
-    """Each row is a name, then a cell for each outcome. Users' text is already printable."""
-    rows = []
-
-    def add(name: str, value: Callable[[Report], Any], show: Callable[[Any], str]) -> None:
-        values = [value(outcome.report) for outcome in outcomes]
-        if any(each is not None for each in values):
-            rows.append([name, *("-" if each is None else show(each) for each in values)])
-
-    whole, share = "{:,}".format, "{:.1%}".format
-    if capacities := [outcome.capacity for outcome in outcomes if outcome.capacity]:
-        rows.append(["highest rate held", *(_rate(c.rate) if c.held else "-" for c in capacities)])
-        failed = (_rate(c.failed.rate) if c.failed else "-" for c in capacities)
-        rows.append(["lowest rate failed", *failed])
-    add("rate", lambda r: r.rate, _rate)
-    add("duration", lambda r: r.duration, duration)
-    add("requests", lambda r: r.requests, whole)
-    add("  invalidations", lambda r: r.invalidations or None, whole)
-    add("throughput", lambda r: r.throughput, _rate)
-    add("errors", lambda r: r, lambda r: f"{r.errors:,} ({r.error_rate:.2%})" if r.errors else "0")
-    for kind in dict.fromkeys(kind for each in outcomes for kind in each.report.errors_by_type):
-        counts = (whole(each.report.errors_by_type.get(kind, 0)) for each in outcomes)
-        rows.append([f"  {printable(kind)}", *counts])
-    add("latency p50", lambda r: r.latency.p50, duration)
-    add("latency p90", lambda r: r.latency.p90, duration)
-    add("latency p99", lambda r: r.latency.p99, duration)
-    add("latency p99.9", lambda r: r.latency.p999, duration)
-    add("latency max", lambda r: r.latency.max, duration)
-    add("items", lambda r: r.items, whole)
-    add("hit ratio", lambda r: r.hit_ratio, share)
-    add("calls", lambda r: r.calls, whole)
-    add("calls saved", lambda r: r.calls_saved, whole)
-    add("batch size mean", lambda r: r.batch_sizes or None, _mean_size)
-    add("batch size max", lambda r: max(r.batch_sizes) if r.batch_sizes else None, whole)
-    add("peak memory", lambda r: r.peak_memory / 2**20, "{:,.0f} MiB".format)
-    add("driver lag p99", lambda r: r.driver.lag_p99, duration)
-    return rows
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
 
 
-def _rate(rate: float) -> str:
-    return f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s"
+def describe_test(findings: Findings) -> str:
+    title = f"Load test of {printable(findings.target)}"
+    repeats = max(len(setting.runs) for setting in findings.settings)
+    return f"{title}, median of {repeats} runs" if repeats > 1 else title
 
 
-def _mean_size(sizes: dict[int, int]) -> str:
-    return f"{sum(size * calls for size, calls in sizes.items()) / sum(sizes.values()):,.1f}"
-
-
-def notes(outcomes: list[Outcome]) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    found = []
-    for outcome in outcomes:
-        prefix = f"{outcome.label}: " if outcome.label else ""
-        trials = outcome.capacity.trials if outcome.capacity else [outcome.report]
-        if trials[-1].interrupted:
-            found.append(f"{prefix}interrupted; these are the figures so far")
-        limit = (outcome.capacity and outcome.capacity.failed) or outcome.report
-        if limit.driver.fell_behind:
-            found.append(
-                f"{prefix}the driver could not keep up at {_rate(limit.rate)}: it sent up to"
-                f" {duration(limit.driver.lag_p99)} late (p99), which counts as latency. The event"
-                f" loop computed for {limit.driver.cpu:.0%} of the run,"
-                f" {limit.driver.own_cpu:.0%} in the driver itself"
-            )
-    return found
-
-
-def breaches(outcomes: list[Outcome]) -> list[str]:
+def option_columns(findings: Findings) -> list[Column]:
     return [
-        f"{outcome.label}: {breach}" if outcome.label else breach
-        for outcome in outcomes
-        for breach in outcome.breaches
+        Column(printable(name), [printable(each.options[name]) for _, each in findings.ranked])
+        for name in findings.settings[0].options
     ]
 
 
-def as_json(target: str, outcomes: list[Outcome]) -> dict[str, Any]:
-    """The top level has the same fields with or without a sweep: those of the slowest run."""
-    runs = [_run_as_json(outcome) for outcome in outcomes]
-    slowest = max(runs, key=lambda run: run["latency"]["p99"])
-    return {"target": target, **slowest, **({"runs": runs} if outcomes[0].options else {})}
+def figure_columns(findings: Findings) -> list[Column]:
+    """A cell for each setting, best first. A column with nothing to say is left out."""
+    settings = [setting for _, setting in findings.ranked]
+    reports = [setting.typical.report for setting in settings]
+    is_search = settings[0].typical.capacity is not None
+    columns = []
+
+    def add(heading: str, cells: list[str], *, when: bool = True) -> None:
+        if when and set(cells) != {"-"}:
+            columns.append(Column(heading, cells))
+
+    is_repeated = any(len(setting.runs) > 1 for setting in settings)
+    if is_search:
+        rates = [[run.max_rate for run in setting.runs] for setting in settings]
+        add("highest rate, /s", [_figure(setting.typical.max_rate) for setting in settings])
+        add("range, /s", [_range(each) for each in rates], when=is_repeated)
+    add("p50, ms", [_figure(report.latency.p50 * 1000) for report in reports])
+    add("p99, ms", [_figure(report.latency.p99 * 1000) for report in reports])
+    tails = [[report.latency.p99 * 1000 for report in each.reports] for each in settings]
+    add("p99 range, ms", [_range(each) for each in tails], when=is_repeated and not is_search)
+    errors = [setting.error_rate for setting in settings]
+    add("errors", [f"{share * 100:.3g}%" for share in errors], when=any(errors))
+    add("calls", ["-" if report.calls is None else f"{report.calls:,}" for report in reports])
+    for cause in ("cache", "store", "batching"):
+        shares = [_share_saved(report, cause) for report in reports]
+        add(f"saved by {cause}", shares, when=cause != "store" or set(shares) != {"0%"})
+    return columns
 
 
-def _run_as_json(outcome: Outcome) -> dict[str, Any]:
-    run = {"options": outcome.options, "breaches": outcome.breaches, **outcome.report.to_dict()}
-    if outcome.capacity is not None:
-        brief = ("rate", "requests", "errors", "latency", "driver", "interrupted")
-        trials = map(Report.to_dict, outcome.capacity.trials)
-        run["max_rate"] = outcome.capacity.rate
-        run["trials"] = [{name: trial[name] for name in brief} for trial in trials]
-    return run
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+
+
+def _range(values: list[float]) -> str:
+    return f"{_figure(min(values))}-{_figure(max(values))}"
+
+
+def _share_saved(report: Report, cause: str) -> str:
+    if report.calls_saved_by is None:
+        return "-"
+    return f"{getattr(report.calls_saved_by, cause) / max(report.items, 1):.0%}"
+
+
+def detail_rows(setting: Setting) -> list[tuple[str, str]]:
+    """The figures of the setting's median run. An indented name is a part of the one above."""
+    report, capacity = setting.typical.report, setting.typical.capacity
+    saved, sizes, whole = report.calls_saved_by, report.batch_sizes, "{:,}".format
+    mean_size = sizes and sum(size * calls for size, calls in sizes.items()) / sum(sizes.values())
+    errors = f"{report.errors:,} ({report.error_rate:.2%})" if report.errors else "0"
+    rows: list[tuple[str, Any, Callable[[Any], str]]] = [
+        ("highest rate held", capacity.rate if capacity and capacity.held else None, rate),
+        ("lowest rate failed", capacity and capacity.failed and capacity.failed.rate, rate),
+        ("rate", report.rate, rate),
+        ("duration", report.duration, duration),
+        ("requests", report.requests, whole),
+        ("  invalidations", report.invalidations or None, whole),
+        ("throughput", report.throughput, rate),
+        ("errors", errors, str),
+        ("latency p50", report.latency.p50, duration),
+        ("latency p90", report.latency.p90, duration),
+        ("latency p99", report.latency.p99, duration),
+        ("latency p99.9", report.latency.p999, duration),
+        ("latency max", report.latency.max, duration),
+        ("items", report.items, whole),
+        ("hit ratio", report.hit_ratio, "{:.1%}".format),
+        ("calls", report.calls, whole),
+        ("calls saved", report.calls_saved, whole),
+        ("  by the cache", saved and saved.cache, whole),
+        ("  by store hits", (saved and saved.store) or None, whole),
+        ("  by batching", saved and saved.batching, whole),
+        ("batch size mean", mean_size or None, "{:,.1f}".format),
+        ("batch size max", max(sizes) if sizes else None, whole),
+        ("peak memory", report.peak_memory / 2**20, "{:,.0f} MiB".format),
+        ("sent late by, p99", report.driver.lag_p99, duration),
+    ]
+    return [(name, show(value)) for name, value, show in rows if value is not None]
+
+
+def error_lines(findings: Findings) -> list[str]:
+    """Each type of error in any run, with its count and one of its messages."""
+    counts: Counter[str] = Counter()
+    samples: dict[str, str] = {}
+    for report in (report for setting in findings.settings for report in setting.reports):
+        counts.update(report.errors_by_type)
+        samples = report.error_samples | samples
+    return [
+        f"{counted(count, 'request')} failed with {describe_error(kind, samples[kind])}"
+        for kind, count in counts.most_common()
+    ]

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
@@ -76,7 +77,11 @@ def _built_in(arguments: Namespace) -> Target:
         f"a built-in source ({duration(latency)} a call, {capacity:,} at once,"
         f" {failure_rate * 100:g}% failing)"
     )
-    factory = partial(simulated_loader, latency, capacity, failure_rate, arguments.seed)
+    seeds = count(arguments.seed)  # or repeats would share their luck, and hide its spread
+
+    def factory(**options: Any) -> object:
+        return simulated_loader(latency, capacity, failure_rate, next(seeds), **options)
+
     return Target(label, factory, arguments)
 
 
