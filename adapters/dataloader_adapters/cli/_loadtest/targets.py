@@ -10,19 +10,20 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
 from dataloader.codec import encode_key
 
 from ..._client.headers import checked_headers
+from ..._text import duration, printable
 from ...http import RemoteLoader
 from ...http._connection import Connection
 from ...loadtest._source import simulated_loader
 from ...loadtest._target import check_loader, opened
 from .._common.errors import CommandError, UsageError
 from .._common.options import merge_repeated
-from .._common.text import duration, printable
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,11 @@ def _built_in(arguments: Namespace) -> Target:
         f"a built-in source ({duration(latency)} a call, {capacity:,} at once,"
         f" {failure_rate * 100:g}% failing)"
     )
-    factory = partial(simulated_loader, latency, capacity, failure_rate, arguments.seed)
+    seeds = count(arguments.seed)  # or repeats would share their luck, and hide its spread
+
+    def factory(**options: Any) -> object:
+        return simulated_loader(latency, capacity, failure_rate, next(seeds), **options)
+
     return Target(label, factory, arguments)
 
 
