@@ -72,7 +72,13 @@ PUBLIC_NAMES = {
     "dataloader_adapters.scope": ["ASGIMiddleware", "Loaders", "aiohttp_middleware", "loader"],
     "dataloader_adapters.sqlite": ["SQLiteStore"],
     "dataloader_adapters.strawberry": ["loaders_extension"],
-    "dataloader_adapters.tensorboard": ["Point", "Series", "TensorBoard", "TensorBoardError"],
+    "dataloader_adapters.tensorboard": [
+        "Point",
+        "Series",
+        "TensorBoard",
+        "TensorBoardError",
+        "read_scalars",
+    ],
 }
 
 HEAVY = {"aiohttp", "argparse", "dataloader_adapters", "msgpack", "redis", "rich", "sqlite3"}
