@@ -11,8 +11,8 @@ from contextlib import aclosing, suppress
 from typing import Any, Final
 
 from dataloader.errors import StoreError, logger, show
-from dataloader.stores.link import KEYS_PER_OPERATION
 from dataloader.stores.marks import NO_ITEM, Marks, Stage, has_the_only_copy
+from dataloader.stores.operations import KEYS_PER_OPERATION
 from dataloader.stores.place import Place, Progress, opened
 from dataloader.stores.protocol import CacheInfo, Entry, Lease
 

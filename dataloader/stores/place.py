@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from typing import Final, TypeVar
 
+from dataloader._runtime.current import current_runtime
 from dataloader.errors import StoreError, show
-from dataloader.runtime import current_runtime
-from dataloader.stores.link import describe_failure
+from dataloader.stores.operations import describe_failure
 from dataloader.stores.registry import open_store
 from dataloader.stores.urls import redact, split_name
 
