@@ -31,6 +31,7 @@ from benchmarks.harness import (
     paired_ratio,
     print_header,
     print_row,
+    quiesce,
     timed,
 )
 from dataloader import DataLoader, Emit
@@ -118,6 +119,16 @@ async def compare(title: str, samples: dict[str, Sample], seconds: float) -> Non
         print_row(name, f"{median * 1e3:.0f}", f"{median / ROWS * 1e6:.1f}", f"{ratio:.2f}")
 
 
+async def cpu_time(work: Callable[[], Awaitable[list[Row]]]) -> float:
+    """This process's alone. Other work on the machine disturbs it less than the clock."""
+    await quiesce()
+    began = time.process_time()
+    rows = await work()
+    cost = time.process_time() - began
+    check(rows, expect=TABLE)
+    return cost
+
+
 async def measure_hits(url: str, port: int, client: Redis, seconds: float) -> None:
     async def mget(ids: list[int]) -> list[Row]:
         records: Any = await client.mget([f"bare:{n}" for n in ids])
@@ -160,6 +171,8 @@ async def measure_hits(url: str, port: int, client: Redis, seconds: float) -> No
     }
     samples: dict[str, Sample] = {k: partial(timed, f, expect=TABLE) for k, f in readers.items()}
     await compare(f"{ROWS:,} stored rows", samples, seconds)
+    samples = {name: partial(cpu_time, read) for name, read in readers.items()}
+    await compare("the same, in the reader's CPU time", samples, seconds)
     check(len(fetched), expect=ROWS)
     await decorated.cache.close()
     await cache.close()

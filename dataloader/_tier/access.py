@@ -1,13 +1,15 @@
 """One loader's access to its store: what goes in, what comes out, and what is taken back."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 from dataloader import codec
-from dataloader._base.keys import Key, Keyed, item_of
+from dataloader._base.keys import Key, item_of
 from dataloader._core.cache import ABSENT
 from dataloader._dispatch.dispatcher import Dispatcher
+from dataloader._tier.backlog import Change
 from dataloader._tier.hub import hub_for
+from dataloader._tier.identities import Identities
 from dataloader.errors import StoreError, logger, show
 from dataloader.stores.formats import pack_version
 
@@ -20,51 +22,61 @@ class Access:
         self.dispatcher = dispatcher
         self.name: str = settings.name
         self.version = pack_version(settings.version)
+        self.timeout = settings.store_timeout
         self.codec: codec.Codec = codec if settings.codec is None else settings.codec
+        self.identities = Identities(dispatcher.table, settings.key is not None, self._log_refusal)
         self.hub = hub_for(dispatcher.runtime, settings.store)
         self.link = self.hub.link
-        self.backlog = self.hub.attach(self)
-        if self.backlog:
-            self.backlog.deliver_later(settings.store_timeout)
+        self.topic = self.hub.attach(self, self.name, self.timeout)
+        self.backlog = self.topic.backlog
+        if dispatcher.table.cache.values:  # primed
+            self.identities.admit(dispatcher.table.cache.values)
 
     async def attempt(self, operation: Awaitable[Result]) -> Result:
         try:
-            return await self.link.attempt(self.dispatcher.settings.store_timeout, operation)
+            return await self.link.attempt(self.timeout, operation)
         except StoreError:
-            self.dispatcher.counters.store_errors += 1
+            self.count_errors(1)
             raise
 
-    # Invalidating
+    def count_errors(self, count: int) -> None:
+        self.dispatcher.counters.store_errors += count
 
-    async def invalidate(self, keys: list[Key] | None) -> None:
-        """Tell the store and every other loader. This one has just forgotten the keys."""
-        stored = None if keys is None else list(self.stored_keys(keys))
-        if stored == []:
-            return
-        self.backlog.add(stored)
-        self.hub.tell(self.name, stored, but=self)
+    # Changes go out. This loader's own memory has been seen to.
+
+    def begin(self, change: Change) -> None:
+        self.backlog.add(change, self.timeout)
+        self.topic.tell(None if change.empties_memories else change.keys, but=self)
+
+    async def deliver(self, change: Change) -> None:
         try:
-            await self.backlog.deliver(stored, self.dispatcher.settings.store_timeout)
+            await self.backlog.deliver(change)
         except StoreError as error:
-            self.dispatcher.counters.store_errors += 1
+            self.count_errors(1)
             raise StoreError(
-                f"{error}. This process has forgotten the items and will try again; until then "
-                "other processes may serve the old values"
+                f"{error}. This process has forgotten the old values and will try again; until "
+                "then other processes may serve them"
             ) from None
 
-    def invalidate_later(self, stored: list[bytes]) -> None:
+    def deliver_later(self, change: Change) -> None:
         """The store may hold values that this loader knows to be old or wrong."""
-        if stored and not self.hub.ended:
-            self.backlog.add(stored)
-            self.hub.tell(self.name, stored, but=self)
-            self.backlog.deliver_later(self.dispatcher.settings.store_timeout)
+        if change:
+            self.begin(change)
+            self.backlog.deliver_later()
 
-    def forget(self, identities: list[Any] | None) -> None:
-        """Another loader has invalidated or refreshed these, or all."""
-        dispatcher, keys = self.dispatcher, identities
-        if keys is not None and dispatcher.settings.key is not None:
-            keys = [Keyed((identity,)) for identity in keys]
-        dispatcher.table.forget(keys)
+    # Changes come in.
+
+    def forget_all(self) -> None:
+        self.dispatcher.table.forget(None)
+
+    def lapse(self) -> None:
+        self.dispatcher.table.lapse()
+
+    def forget(self, stored: Sequence[bytes], identities: list[Any]) -> None:
+        self.dispatcher.table.forget(self.identities.named_by(stored, identities))
+
+    def trust_for(self, seconds: float) -> None:
+        self.dispatcher.table.trust_for(seconds)
 
     def distrust(self, key: Key, value: Any) -> None:
         """The store refused this answer, so an invalidation's notice may be on its way."""
@@ -72,21 +84,7 @@ class Access:
         if key in cache.missing if value is ABSENT else cache.values.get(key, ABSENT) is value:
             cache.forget(key)
 
-    # Encoding
-
-    def stored_keys(self, keys: Iterable[Key]) -> dict[bytes, Key]:
-        """Those that can be encoded, by their bytes."""
-        stored, keyed = {}, self.dispatcher.settings.key is not None
-        for key in keys:
-            try:
-                stored[codec.encode_key(key[0] if keyed else key)] = key
-            except (TypeError, ValueError) as error:
-                self.log_once(
-                    "key",
-                    f"does not store items like {show(item_of(key))} ({error}): give it key=, a "
-                    "function from an item to a str, a number or a tuple of those",
-                )
-        return stored
+    # What cannot be stored
 
     def encode(self, value: Any) -> bytes | None:
         try:
@@ -94,6 +92,7 @@ class Access:
             if not isinstance(payload, bytes):
                 raise TypeError(f"the codec returned {type(payload).__name__}, not bytes")
         except Exception as error:
+            self.count_errors(1)
             self.log_once(
                 type(value),
                 f"does not store a value of type {type(value).__qualname__} ({error}): give it a "
@@ -102,8 +101,20 @@ class Access:
             return None
         return payload
 
-    def log_once(self, topic: object, problem: str) -> None:
+    def note_no_room(self, count: int) -> None:
+        self.count_errors(count)
+        self.log_once("room", f"stores no new values while {self.link.label} is full")
+
+    def log_once(self, subject: object, problem: str) -> None:
         # Once for the name, not for each request's loader.
-        if (self.name, topic) not in self.hub.logged:
-            self.hub.logged.add((self.name, topic))
+        if subject not in self.topic.logged:
+            self.topic.logged.add(subject)
             logger.warning("%s %s", self.dispatcher.settings.label, problem)
+
+    def _log_refusal(self, key: Key, error: Exception) -> None:
+        self.log_once(
+            "key",
+            f"does not store items like {show(item_of(key))} ({error}), and invalidating one "
+            "empties the other loaders: give it key=, a function from an item to a str, a number "
+            "or a tuple of those",
+        )

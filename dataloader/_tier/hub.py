@@ -4,37 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import os
-import weakref
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from contextvars import Context
-from typing import Any, Final, Protocol
+from typing import Any, Final
 
 import anyio
 
-from dataloader import codec
 from dataloader._runtime.protocol import Cancellable
-from dataloader._runtime.runtime import Runtime, Signal
-from dataloader._tier.backlog import Backlog
-from dataloader._tier.health import RETRY_SECONDS, Link
+from dataloader._runtime.runtime import Runtime
+from dataloader._tier.backlog import Backlog, Change
+from dataloader._tier.brake import Brake
+from dataloader._tier.health import Link
+from dataloader._tier.hearing import CLOSING_SECONDS, Hearing
+from dataloader._tier.topic import TRUST_SECONDS, Member, Topic
 from dataloader.errors import logger
-from dataloader.stores.formats import unpack_notice
-from dataloader.stores.operations import describe_failure
 from dataloader.stores.protocol import Store
 
 LINGER_SECONDS: Final = 5.0
-CLOSING_SECONDS: Final = 2.0
+# Enough for the calls that a shutdown has cancelled to end, and give up their leases.
+TURNS_TO_END_CALLS: Final = 4
 
 _hubs: Final[dict[tuple[Runtime, str | int], Hub]] = {}
-# Invalidations that their loop did not live to deliver, by store and name, for the next loop.
-_left_over: Final[dict[tuple[str | int, str], list[list[bytes] | None]]] = {}
-
-
-class Member(Protocol):
-    """One loader, as its hub sees it."""
-
-    name: str
-
-    def forget(self, identities: list[Any] | None) -> None: ...
+# Changes that their loop did not live to deliver, by store and name, for the next loop.
+_left_over: Final[dict[tuple[str | int, str], list[Change]]] = {}
 
 
 def hub_for(runtime: Runtime, target: str | Store) -> Hub:
@@ -55,139 +47,112 @@ class Hub:
     def __init__(self, address: tuple[Runtime, str | int], link: Link) -> None:
         self.link = link
         self.sender = os.urandom(8)
-        self._ended = False
-        self.logged: set[tuple[str, object]] = set()
-        # Until the first try at subscribing ends, reads wait for it.
-        self.starting = True
+        self.brake = Brake(link.runtime)
+        # What each loader that holds a lease has left to do if the loop ends.
+        self.unfinished: dict[Callable[[], Awaitable[None]], None] = {}
         self._address = address
-        self._members: dict[str, weakref.WeakSet[Member]] = {}
-        self._backlogs: dict[str, Backlog] = {}
-        self._listening = self._may_have_missed = self._warned = False
-        self._started = Signal(link.runtime)
-        self._linger: Cancellable | None = None
+        self._ended = False
+        self._topics: dict[str, Topic] = {}
+        self._hearing = Hearing(link, self.sender, self._topics)
+        self._tidying: Cancellable | None = None
         self._task = link.runtime.spawn(self._live(), Context())
-        self._task.add_done_callback(self._end)
-        # Only a shutdown cancels this one. The other is also cancelled by a store's own timeouts.
-        self._lookout = link.runtime.spawn(_wait_for_ever(link.runtime), Context())
+        self._task.add_done_callback(self._never_lived)
+        # Only a shutdown cancels this one. The other is also cancelled by its own timeouts.
+        self._lookout: Any = link.runtime.spawn(_wait_for_ever(link.runtime), Context())
 
     @property
     def ended(self) -> bool:
         """True from the moment that its loop starts to shut down: no task may be started then."""
-        return self._ended or bool(self._lookout.cancelling())
+        return self._ended or bool(self._lookout.cancelling()) or self.link.runtime.is_closed()
 
     # Loaders come and go.
 
-    def attach(self, member: Member) -> Backlog:
-        if self._linger is not None:
-            self._linger.cancel()
-            self._linger = None
-        self._members.setdefault(member.name, weakref.WeakSet()).add(member)
-        backlog = self._backlogs.get(member.name)
-        if backlog is None:
-            backlog = self._backlogs[member.name] = Backlog(self.link, member.name, self.sender)
-        for keys in _left_over.pop((self._address[1], member.name), ()):
-            backlog.add(keys)
-        return backlog
+    def attach(self, member: Member, name: str, timeout: float) -> Topic:
+        topic = self._topics.get(name)
+        if topic is None:
+            backlog = Backlog(self.link, name, self.sender, lambda: not self.ended)
+            topic = self._topics[name] = Topic(self.link.runtime, backlog)
+            self._hearing.catch_up_now()
+        topic.members[member] = None
+        member.trust_for(TRUST_SECONDS)
+        for change in _left_over.pop((self._address[1], name), ()):
+            topic.backlog.inherit(change, timeout)
+        return topic
 
-    def detach(self, member: Member) -> None:
-        members = self._members.get(member.name)
-        if members is not None and member in members:
-            members.remove(member)
-            if not members:
-                del self._members[member.name]
-                if not self._backlogs[member.name]:
-                    del self._backlogs[member.name]
-            if not any(self._members.values()) and not self.ended:
-                self._linger = self.link.runtime.call_later(LINGER_SECONDS, self._close_if_done)
+    def detach(self, member: Member, topic: Topic) -> None:
+        topic.leave(member)
+        if self._tidying is None and not self.ended:
+            self._tidying = self.link.runtime.call_later(LINGER_SECONDS, self._tidy)
 
-    def _close_if_done(self) -> None:
-        if any(self._backlogs.values()):
-            self._linger = self.link.runtime.call_later(LINGER_SECONDS, self._close_if_done)
-        else:
-            self._end(None)
+    def _tidy(self) -> None:
+        """Drop each topic that has had no loader for a while, and close after the last."""
+        now, waits, self._tidying = self.link.runtime.now(), [], None
+        for name, topic in list(self._topics.items()):
+            if not topic.members:
+                left = LINGER_SECONDS if topic.backlog else topic.left_at + LINGER_SECONDS - now
+                if left > 0:
+                    waits.append(left)
+                else:
+                    del self._topics[name]
+        if waits:
+            self._tidying = self.link.runtime.call_later(min(waits), self._tidy)
+        elif not self._topics:
+            self._end()
             self._task.cancel()
 
-    def _end(self, task: object) -> None:
-        if not self._ended:
-            self.unregister()
-            self._started.send()
-            self._lookout.cancel()
-            if self._linger is not None:
-                self._linger.cancel()
-
-    def unregister(self) -> None:
-        self._ended, self.starting = True, False
-        _hubs.pop(self._address, None)
-        for name, backlog in self._backlogs.items():
-            if backlog:
-                logger.warning("a loop has ended with invalidations that %s lacks", self.link.label)
-                _left_over.setdefault((self._address[1], name), []).append(backlog.undelivered())
-
-    # Invalidations reach their memory.
-
-    def tell(self, name: str, keys: Sequence[bytes] | None, *, but: Member | None = None) -> None:
-        members = [member for member in self._members.get(name, ()) if member is not but]
-        if members:
-            identities = None if keys is None else [codec.decode_key(key) for key in keys]
-            for member in members:
-                member.forget(identities)
-
-    async def wait_until_started(self) -> None:
-        try:
-            if self.starting:
-                await self._started.wait()
-        finally:
-            self.starting = False
-
-    def note_fetch(self) -> None:
-        """A loader is about to cache something, which a later invalidation must reach."""
-        if not self._listening:
-            self._may_have_missed = True
+    # Ending
 
     async def _live(self) -> None:
+        self._task.remove_done_callback(self._never_lived)
         try:
-            while True:
-                began = self.link.runtime.now()
-                await self._listen()
-                await anyio.sleep(max(0, began + RETRY_SECONDS - self.link.runtime.now()))
-        except anyio.get_cancelled_exc_class():
-            self._end(None)
-            if isinstance(self._address[1], str):  # a `Store` object is its owner's to close
-                with (
-                    anyio.move_on_after(CLOSING_SECONDS, shield=True),
-                    contextlib.suppress(Exception),
-                ):
-                    await self.link.store.aclose()
+            await self._hearing.run()
+        except GeneratorExit:  # collected with a closed loop
+            raise
+        except BaseException:
+            self._end()
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self._finish()
+            finally:
+                self.unregister()
             raise
 
-    async def _listen(self) -> None:
-        try:
-            async with contextlib.aclosing(self.link.store.notices()) as notices:
-                async for notice in notices:
-                    self._hear(notice)
-        except Exception as error:
-            if not self._warned:
-                self._warned = True
-                cause = describe_failure(error, self.link.url)
-                logger.warning("cannot hear invalidations from %s: %s", self.link.label, cause)
-        self._listening, self._may_have_missed, self.starting = False, True, False
-        self._started.send()
+    def _never_lived(self, task: object) -> None:
+        self._end()
+        self.unregister()
 
-    def _hear(self, data: bytes) -> None:
-        if not data:
-            if self._listening or self._may_have_missed:
-                self._tell_everyone()
-            self._listening = True
-            self._may_have_missed = self._warned = self.starting = False
-            self._started.send()
-            return
-        try:
-            notice = unpack_notice(data)
-            if notice.sender != self.sender:
-                self.tell(notice.name, notice.keys)
-        except ValueError:  # from a later version, perhaps: it may have meant anything
-            self._tell_everyone()
+    def _end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            del _hubs[self._address]
+            self._hearing.stop()
+            self._lookout.cancel()
+            if self._tidying is not None:
+                self._tidying.cancel()
 
-    def _tell_everyone(self) -> None:
-        for name in list(self._members):
-            self.tell(name, None)
+    async def _finish(self) -> None:
+        """`asyncio.run` waits for this, so the next job need not wait for this one's leases."""
+        try:
+            for _ in range(TURNS_TO_END_CALLS if self.unfinished else 0):
+                await self.link.runtime.next_turn()
+            while self.unfinished:
+                await self.unfinished.popitem()[0]()
+            for topic in list(self._topics.values()):
+                if topic.backlog and not self.link.is_sick:
+                    await topic.backlog.try_once()
+        finally:
+            await self._hearing.unsubscribe()
+            if isinstance(self._address[1], str):  # a `Store` object is its owner's to close
+                with anyio.move_on_after(CLOSING_SECONDS), contextlib.suppress(Exception):
+                    await self.link.store.aclose()
+
+    def unregister(self) -> None:
+        self._ended = True
+        if _hubs.get(self._address) is self:
+            del _hubs[self._address]
+        while self._topics:
+            name, topic = self._topics.popitem()
+            if topic.backlog:
+                logger.warning("a loop has ended with invalidations that %s lacks", self.link.label)
+                change = topic.backlog.undelivered()
+                _left_over.setdefault((self._address[1], name), []).append(change)

@@ -1,12 +1,16 @@
 """One batch's visit to the store, before it asks for a slot at the source."""
 
 import time
-from collections.abc import Callable
+from math import inf
+from typing import Any
 
 from dataloader._base.keys import Key
 from dataloader._dispatch.job import Job
 from dataloader._dispatch.outcome import settle_missing
 from dataloader._tier.access import Access
+from dataloader._tier.claims import Claims
+from dataloader._tier.hits import serve_all
+from dataloader._tier.refreshes import Refreshes
 from dataloader._tier.write_back import Claim, WriteBack
 from dataloader.errors import StoreError
 from dataloader.stores.formats import unpack_record
@@ -15,14 +19,10 @@ from dataloader.stores.protocol import Lease
 
 class Lookup:
     def __init__(
-        self,
-        access: Access,
-        write_back: WriteBack,
-        job: Job,
-        hold_claim: Callable[[Job, Key, Claim], None],
+        self, access: Access, write_back: WriteBack, refreshes: Refreshes, claims: Claims, job: Job
     ) -> None:
         self._access, self._write_back, self._job = access, write_back, job
-        self._hold_claim = hold_claim
+        self._refreshes, self._claims, self._lapses = refreshes, claims, claims.lapses
         self._dispatcher, self._table = access.dispatcher, access.dispatcher.table
         self._busy: list[Key] = []
         # These need a new lease whatever is stored: those being refreshed, and unreadable records.
@@ -32,10 +32,10 @@ class Lookup:
     async def run(self) -> list[Key]:
         """Settle what the store has. Returns the items that another worker is fetching."""
         access, job, replacing = self._access, self._job, self._write_back.replacing
-        wanted = access.stored_keys(job.waiters)
-        for stored, key in wanted.items():
-            if job.waiters[key].refreshes:
-                self._refreshing[stored] = self._forced[stored] = key
+        wanted = access.identities.admit(job.waiters)
+        if any(waiter.refreshes for waiter in set(job.waiters.values())):
+            self._refreshing = {s: key for s, key in wanted.items() if job.waiters[key].refreshes}
+            self._forced = dict(self._refreshing)
         if self._forced or access.backlog or replacing:
             outdated = (self._forced, access.backlog, replacing)
             wanted = {k: key for k, key in wanted.items() if not any(k in o for o in outdated)}
@@ -44,22 +44,14 @@ class Lookup:
                 await self._visit(wanted)
             except StoreError:
                 self._busy.clear()
-        # With no lease a refresh cannot replace the stored value, so that has to go.
-        access.invalidate_later([stored for stored in self._forced if stored in self._refreshing])
-        # While a refresh that was voided had no lease to void, a load may have read the old record.
-        voided = [
-            key
-            for key in self._refreshing.values()
-            if key in job.waiters and self._table.batch_of(key) is not job
-        ]
-        if voided:
-            self._table.forget(voided)
-        access.hub.note_fetch()
+        if self._refreshing:
+            self._mind_refreshes()
+        access.topic.note_fetch()
         return [key for key in self._busy if key in job.waiters]
 
     async def _visit(self, wanted: dict[bytes, Key]) -> None:
-        if self._access.hub.starting:
-            await self._access.attempt(self._access.hub.wait_until_started())
+        if self._access.topic.starting:
+            await self._access.attempt(self._access.topic.wait_until_started())
         if wanted:
             await self._read(wanted, force=False)
         if self._forced:
@@ -69,25 +61,56 @@ class Lookup:
             await self._read(self._forced, force=True)
             self._forced = {}
 
+    def _mind_refreshes(self) -> None:
+        # With no lease a refresh cannot replace the stored value, so that has to go.
+        self._refreshes.invalidate(stored for stored in self._forced if stored in self._refreshing)
+        # While a refresh that was voided had no lease to void, a load may have read the old record.
+        voided = [
+            key
+            for key in self._refreshing.values()
+            if key in self._job.waiters and self._table.batch_of(key) is not self._job
+        ]
+        if voided:
+            self._table.forget(voided)
+
     async def _read(self, keys: dict[bytes, Key], *, force: bool) -> None:
-        access, job = self._access, self._job
+        access, begun = self._access, self._refreshes.begun
         store, seconds = access.link.store, self._dispatcher.settings.lease_timeout
         reading = store.read(access.name, access.version, list(keys), seconds, force=force)
-        answers = await access.attempt(reading)
-        now = time.time()
+        answers: list[Any] = list(await access.attempt(reading))
+        now, waiters = time.time(), self._job.waiters
+        if set(map(type, answers)) == {bytes} and self._serve_all([*keys.values()], answers, now):
+            return
         for (stored, key), answer in zip(keys.items(), answers, strict=True):
             if answer is None:
                 self._busy.append(key)
             elif isinstance(answer, Lease):
-                claim = Claim(self._write_back, stored, answer, stored in self._refreshing)
-                if self._table.batch_of(key) is job:
-                    self._hold_claim(job, key, claim)
-                elif key in job.waiters:
-                    claim.void()
-                else:  # its callers left meanwhile
-                    claim.give_up()
-            elif key in job.waiters and not self._serve(key, answer, now):
+                self._take(key, Claim(stored, answer, begun if stored in self._refreshing else 0))
+            elif key in waiters and not self._serve(key, answer, now):
                 self._forced[stored] = key
+
+    def _take(self, key: Key, claim: Claim) -> None:
+        job = self._job
+        if not claim.lease.token:
+            self._access.note_no_room(1)
+            self._refreshes.invalidate([claim.stored_key] if claim.refreshes else [])
+        elif key not in job.waiters:  # its callers left meanwhile
+            self._write_back.give_up(claim)
+        elif self._table.batch_of(key) is job or (
+            self._claims.lapses > self._lapses and not claim.refreshes
+        ):
+            self._claims.hold(job, key, claim)
+        else:
+            self._write_back.void(claim)
+
+    def _serve_all(self, keys: list[Key], records: list[bytes], now: float) -> bool:
+        """`_serve`'s usual case, in half the time."""
+        ttl, decode = self._dispatcher.settings.ttl, self._access.codec.decode
+        count = serve_all(
+            self._table, self._job, keys, records, decode, now, inf if ttl is None else ttl
+        )
+        self._dispatcher.counters.store_hits += max(0, count)
+        return count >= 0
 
     def _serve(self, key: Key, record: bytes, now: float) -> bool:
         """Settle the item with the record. False if that has expired or cannot be read."""

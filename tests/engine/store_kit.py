@@ -20,8 +20,14 @@ RELEASED, MISSING = "released", "missing"
 EVERYTHING = {"read", "force", "write", "invalidate", "notify", "clear", "listen"}
 
 
+def _item(key):
+    with contextlib.suppress(ValueError):
+        return codec.decode_key(key)
+    return key
+
+
 def _items(keys):
-    return [codec.decode_key(key) for key in keys]
+    return [_item(key) for key in keys]
 
 
 def _content(record):
@@ -47,6 +53,10 @@ class Spy(MemoryStore):
         """Also "answer", which holds a read after it has acted, and "hear" for notices."""
         self._gates.update({operation: anyio.Event() for operation in operations})
 
+    def stop_holding(self):
+        """Those that are being held stay so."""
+        self._gates.clear()
+
     async def release(self):
         while self._gates:
             self._gates.popitem()[1].set()
@@ -61,7 +71,7 @@ class Spy(MemoryStore):
     async def contents(self):
         await settle()
         entries = [entry async for page in self.scan(NAME) for entry in page]
-        return {codec.decode_key(entry.key): _content(entry.record) for entry in entries}
+        return {_item(entry.key): _content(entry.record) for entry in entries}
 
     async def plant(self, item, record):
         await super().write(NAME, [Entry(codec.encode_key(item), b"", record, inf)])
@@ -81,7 +91,7 @@ class Spy(MemoryStore):
         return answers
 
     async def write(self, name, entries):
-        await self._pass("write", {codec.decode_key(e.key): _content(e.record) for e in entries})
+        await self._pass("write", {_item(e.key): _content(e.record) for e in entries})
         return await super().write(name, entries)
 
     async def invalidate(self, name, keys, notice):

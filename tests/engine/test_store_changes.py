@@ -2,7 +2,7 @@
 
 import pytest
 
-from dataloader import codec
+from dataloader import StoreError, codec
 from tests.engine.kit import HeldSource, Source, settle, start
 from tests.engine.screen import updates
 from tests.engine.store_kit import (
@@ -132,16 +132,28 @@ async def test_of_two_refreshes_at_once_the_older_is_kept_nowhere(world, source,
     assert await world.here.contents() in ({}, {1: "newer"})
 
 
-async def test_workers_that_refresh_together_keep_serving(world, source, held):
+async def test_a_refresh_that_another_overtakes_leaves_no_older_value(world, source, held):
     await load(await world.local(source), 1)
     older, newer = await world.local(held), await world.remote(held)
+    jobs = []
     for loader in (older, newer):
         await load(loader, 1)
-        await start(lambda loader=loader: loader.refresh([1]))
+        jobs.append(await start(lambda loader=loader: loader.refresh([1])))
     await held.calls[0].answer({1: "older"})
-    assert newer.peek(1) == "v1"
+    await jobs[0].result()
+    assert (newer.peek(1), await world.here.contents()) == (None, {})
     await held.calls[1].answer({1: "newer"})
-    assert (newer.peek(1), await world.here.contents()) == ("newer", {1: "newer"})
+    await jobs[1].result()
+    assert (older.peek(1), await world.here.contents()) == (None, {})
+
+
+async def test_a_refresh_reaches_the_other_versions(world, source):
+    loader, other = await world.local(source, version=2), await world.remote(source, version=1)
+    await load(other, 1)
+    change(source)
+    await loader.refresh([1])
+    await settle()
+    assert await load(other, 1) == ["new1"]
 
 
 async def test_refreshes_during_a_read_share_one_fetch_from_the_source(world, source):
@@ -192,7 +204,8 @@ async def test_a_refresh_with_the_store_down_is_made_good_later(world, source, c
     await load(other, 1)
     change(source)
     world.here.failing = failing
-    await loader.refresh([1])
+    with pytest.raises(StoreError, match="will try again"):
+        await loader.refresh([1])
     assert await load(loader, 1) == ["new1"]
     world.here.failing = set()
     await clock.advance(1)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataloader import ContractError, NotFound, State, codec
-from dataloader._tier import write_back
+from dataloader._tier import brake
 from dataloader.stores.formats import pack_record, unpack_notice, unpack_record
 from tests.engine.kit import Source, settle, start
 from tests.engine.store_kit import (
@@ -59,14 +59,52 @@ async def test_writing_back_delays_no_caller_but_closing_waits_for_it(world, sou
     assert await world.here.contents() == {1: "v1", 2: "v2"}
 
 
-@pytest.mark.parametrize(("bound", "limit"), [("MAX_QUEUED", 2), ("MAX_QUEUED_BYTES", 20)])
-async def test_the_backlog_of_writes_is_bounded(world, source, monkeypatch, bound, limit):
-    monkeypatch.setattr(write_back, bound, limit)
-    loader = await world.local(source)
+@pytest.mark.parametrize(("bound", "limit"), [("LONG_QUEUE", 2), ("LONG_QUEUE_BYTES", 20)])
+async def test_many_waiting_writes_hold_fetches_back(
+    world, source, clock, monkeypatch, bound, limit
+):
+    monkeypatch.setattr(brake, bound, limit)
+    await load(await world.remote(source), 9)
+    loader = await world.local(source, max_batch_size=2, max_concurrency=1)
     world.here.hold("write")
-    assert await load(loader, 1, 2, 3, 4) == ["v1", "v2", "v3", "v4"]
+    job = await start(lambda: loader.load_many([1, 2, 3, 4]))
+    assert await load(loader, 9) == ["v9"]  # a hit does not wait
+    assert source.batches == [[9], [1, 2]]
     await world.here.release()
-    assert await world.here.contents() == {1: "v1", 2: "v2"}
+    await clock.advance(0)
+    assert await job.result() == ["v1", "v2", "v3", "v4"]
+    assert (len(await world.here.contents()), loader.stats().store_errors) == (5, 0)
+
+
+async def test_a_value_that_is_dropped_is_counted_and_its_lease_released(
+    world, source, monkeypatch
+):
+    monkeypatch.setattr(brake, "MAX_QUEUED_BYTES", 20)
+    loader = await world.local(source)
+    assert await load(loader, 1, 2, 3, 4) == ["v1", "v2", "v3", "v4"]
+    written = {1: "v1", 2: "v2", 3: RELEASED, 4: RELEASED}
+    assert (await world.here.operations())[1:] == [("write", written)]
+    assert loader.stats().store_errors == 2
+
+
+async def test_the_leases_of_a_write_that_failed_are_released(world, source, monkeypatch):
+    async def write(name, entries, write=world.here.write):
+        if any(entry.record for entry in entries):
+            raise ValueError("too large")
+        return await write(name, entries)
+
+    monkeypatch.setattr(world.here, "write", write)
+    loader = await world.local(source)
+    await load(loader, 1, 2, 3)
+    assert (await world.here.operations())[1:] == [("write", dict.fromkeys([1, 2, 3], RELEASED))]
+    assert loader.stats().store_errors == 3
+
+
+async def test_a_value_that_cannot_be_encoded_is_counted(world, source):
+    source.value_of = lambda item: object()
+    loader = await world.local(source)
+    await load(loader, 1, 2)
+    assert loader.stats().store_errors == 2
 
 
 async def test_missing_is_stored_for_missing_ttl(world, clock):
@@ -212,7 +250,7 @@ async def test_an_item_that_cannot_be_encoded_skips_the_store(world, source, cap
     await loader.invalidate([odd])
     await load(loader, odd)
     assert source.batches == [[odd, 1], [odd]]
-    assert await world.here.operations() == [("read", [1]), ("write", {1: "v1"})]
+    assert await world.here.operations() == [("read", [1]), ("write", {1: "v1"}), ("notify", [])]
     [message] = caplog.messages
     assert "key=" in message
 

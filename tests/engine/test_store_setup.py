@@ -11,10 +11,11 @@ import pytest
 
 from dataloader import BlockingLoader, DataLoader, StoreError
 from dataloader._tier import hub
-from dataloader.stores import register, registry
+from dataloader.stores import Lease, register, registry
 from tests.engine.kit import settle, start
 from tests.engine.store_kit import (
     EVERYTHING,
+    NAME,
     Spy,
     change,
     load,
@@ -159,12 +160,16 @@ def test_an_undelivered_invalidation_outlasts_its_loop(source):
 
 
 @pytest.mark.parametrize("pending", ["read", "write", "callback"])
-def test_a_loop_that_ends_with_work_pending_leaves_no_task(source, held, pending, caplog):
+def test_a_loop_that_ends_with_work_pending_leaves_no_task_or_lease(source, held, pending, caplog):
+    stores = []
+
     async def main():
         store = Spy(new_url())
-        store.hold("write", pending)
+        store.hold(pending)
         DataLoader(held if pending == "callback" else source, **options_for(store)).load(1)
         await settle()
+        store.stop_holding()
+        stores.append(store)
         return asyncio.get_running_loop()
 
     # Several times, as a loop cancels its tasks in no fixed order.
@@ -174,6 +179,9 @@ def test_a_loop_that_ends_with_work_pending_leaves_no_task(source, held, pending
     gc.collect()
     assert (count, caplog.messages) == (0, [])
     assert not [runtime for runtime, _ in hub._hubs if runtime.is_closed()]
+    for store in stores:
+        [answer] = asyncio.run(store.read(NAME, b"", [b"\1"], 5))
+        assert isinstance(answer, bytes if pending == "write" else Lease)
 
 
 def test_trio_closes_the_store_as_it_ends(built, source):

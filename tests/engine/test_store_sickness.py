@@ -78,7 +78,7 @@ async def test_past_a_bound_the_backlog_becomes_one_clearing(world, source, cloc
     await world.here.operations()
     world.here.failing = set()
     await clock.advance(3)
-    assert await world.here.operations() == [("clear", NAME), ("notify", [])]
+    assert await world.here.operations() == [("notify", []), ("clear", NAME), ("notify", [])]
 
 
 async def test_a_write_that_outruns_a_failed_invalidation_is_deleted(world, source, clock):

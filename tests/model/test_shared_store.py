@@ -239,6 +239,8 @@ class World:
 
     def prime(self, process):
         async def prime(loader, items):
+            # What is primed before a loader's first use of its store is taken on its user's word.
+            await loader.load_many(items[-1:], return_exceptions=True)
             if not is_deleted(revision := self.revisions[items[0]]):
                 loader.prime(items[0], revision)
 

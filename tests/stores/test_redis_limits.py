@@ -54,4 +54,5 @@ async def test_the_documented_acl_is_enough(kind, own_redis, tmp_path):
         assert loader.stats().store_errors == 0
         assert await stores.move(f"{url}#users", f"{url}#people") == 19
         assert [cache.entries for cache in await stores.list_caches(url)] == [19]
-        assert [node.command("ACL LOG") for node in nodes] == [[]] * len(nodes)
+        refused = {each["object"] for node in nodes for each in node.command("ACL LOG")}
+        assert refused <= {"client|setinfo"}

@@ -49,7 +49,10 @@ class RedisStore:
         seconds = b"%f" % min(lease_seconds, _MAX_LEASE_SECONDS)
         shared = version, os.urandom(_TOKEN_SIZE), seconds, b"%d" % force
         answers = await self._server().run(scripts.READ, layout.redis_keys(name, keys), shared)
-        return [a if type(a) is bytes else Lease(a[0]) if a else None for a in answers]
+        if set(map(type, answers)) == {bytes}:
+            return answers
+        leases = {token: Lease(token) for token in {a[0] for a in answers if type(a) is list}}
+        return [a if type(a) is bytes else leases[a[0]] if a else None for a in answers]
 
     async def write(self, name: str, entries: Sequence[Entry]) -> list[bool | None]:
         keys = layout.redis_keys(name, [entry.key for entry in entries])
