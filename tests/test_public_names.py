@@ -52,6 +52,7 @@ PUBLIC_NAMES = {
         "register",
         "remove",
     ],
+    "dataloader.testing": ["Calls", "RecordedCall", "clear_all", "record"],
     "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
     "dataloader_adapters.http": ["RemoteLoader", "aiohttp_routes", "asgi_app"],

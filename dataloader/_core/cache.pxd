@@ -25,6 +25,7 @@ cdef class Cache:
     cpdef forget_failures(self, keys)
     cpdef forget(self, key)
     cdef _remove(self, key)
+    @cython.locals(count=Py_ssize_t)
     cdef note_use(self, key)
     cdef _note_uses(self, keys)
     cdef _digest_uses(self)

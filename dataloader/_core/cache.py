@@ -224,8 +224,12 @@ class Cache:
     # The order of use
 
     def note_use(self, key: Key) -> None:
-        self.uses.append(key)
-        if len(self.uses) > self._longest_log:
+        uses = self.uses
+        count = len(uses)
+        if count and uses[count - 1] is key:  # a burst of reads is one use
+            return
+        uses.append(key)
+        if count >= self._longest_log:
             self._digest_uses()
 
     def _note_uses(self, keys: Iterable[Key]) -> None:
@@ -241,15 +245,22 @@ class Cache:
             self._longest_log = SHORTEST_LOG
             return
         # Keeping only each key's last use pays once the log is long beside the cache.
-        self._longest_log = SHORTEST_LOG + 2 * len(values)
+        self._longest_log = SHORTEST_LOG + 4 * len(values)
         if len(uses) > self._longest_log:
-            uses[:] = [key for key in reversed(dict.fromkeys(reversed(uses))) if key in values]
+            uses.reverse()
+            uses[:] = reversed(dict.fromkeys(uses))
+            if len(uses) > len(values):  # some have been forgotten since
+                uses[:] = [key for key in uses if key in values]
 
     def _evict(self) -> None:
         policy = self._start_policy() if self._policy is None else self._policy
         if self.uses:
             self._digest_uses()
-        self._remove(policy.evict())
+        key = policy.evict()
+        if self.deadlines or self.missing or self._sizes:
+            self._remove(key)
+        else:
+            del self.values[key]
 
     def _start_policy(self) -> Policy:
         self._policy, self.room = POLICIES[self._eviction](self.values), 0

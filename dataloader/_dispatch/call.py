@@ -58,7 +58,7 @@ class Call:
         items = keys.copy() if settings.key is None else [key.item for key in keys]
         if recorders:
             for recorder in recorders.copy():
-                recorder(settings, items.copy(), job.reason, job.origin)
+                recorder(settings, items.copy(), job)
         if settings.observers:
             start = BatchEvent(
                 name=settings.name, size=len(keys), attempt=job.attempt, weight=job.weight()

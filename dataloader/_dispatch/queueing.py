@@ -137,7 +137,7 @@ def _promote(dispatcher: Dispatcher, keys: list[Key]) -> None:
 def _new_job(dispatcher: Dispatcher, group: Hashable, background: bool) -> Job:
     job = Job(dispatcher, group, background, False)
     if recorders:
-        job.note_origin(find_origin(not dispatcher.table.pending()))
+        job.note_origin(find_origin(None if dispatcher.table.pending() else dispatcher.counters))
     return job
 
 

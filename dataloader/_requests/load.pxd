@@ -10,7 +10,7 @@ cpdef load(Dispatcher dispatcher, key, bint bare)
 cdef _stale_or_missing(Dispatcher dispatcher, key)
 @cython.locals(request=Single)
 cdef _load_new(Dispatcher dispatcher, key)
-@cython.locals(found=dict, absent=list, stale=list, wanted=list, request=Gather)
+@cython.locals(found=dict, outcomes=dict, absent=list, stale=list, wanted=list, request=Gather)
 cpdef load_many(Dispatcher dispatcher, list keys, return_exceptions, background)
 cpdef fetch_counted(
     Request request, Py_ssize_t hits, Py_ssize_t absent, list stale, bint background

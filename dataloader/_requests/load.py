@@ -62,16 +62,19 @@ def load_many(
             dispatcher.counters.hits += len(keys)
             return dispatcher.runtime.finished(values)
         found, absent, stale = table.split(keys, dispatcher.settings.stale_while_revalidate)
-        wanted = list(dict.fromkeys(absent))
+        # Its keys are the distinct misses, and it has room for their values already.
+        outcomes = dict.fromkeys(absent)
     except TypeError:
         require_hashable(keys)
         raise
-    request = Gather(dispatcher, wanted, current_call.get(), keys, found, return_exceptions)
+    wanted = list(outcomes)
+    outcomes.update(found)
+    request = Gather(dispatcher, wanted, current_call.get(), keys, outcomes, return_exceptions)
     fetch_counted(request, len(keys) - len(absent), len(absent), stale, background)
     if table.cache.missing:
         for key, value in found.items():
             if value is NOT_FOUND:
-                found[key] = error = NotFound(item_of(key))
+                outcomes[key] = error = NotFound(item_of(key))
                 if not return_exceptions:
                     request.reject(key, error)
                     return request.promise

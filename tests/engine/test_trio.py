@@ -138,7 +138,7 @@ def test_aclose_under_a_cancelled_scope_closes_all_the_same(held):
     assert run(main) == [True]
 
 
-def test_a_second_run_needs_a_new_loader_and_may_share_a_limiter(source):
+def test_a_second_run_may_share_a_limiter_and_enter_the_same_loader(source):
     limiter = Limiter(1)
 
     async def main():
@@ -148,8 +148,8 @@ def test_a_second_run_needs_a_new_loader_and_may_share_a_limiter(source):
     for _ in range(2):
         loader = DataLoader(source, max_concurrency=limiter)
         assert run(main) == "v1"
-    with pytest.raises(LoaderClosed):
-        run(main)
+    assert run(main) == "v1"
+    assert source.batches == [[1]] * 3
 
 
 def test_a_run_that_ends_with_the_loader_open_starts_no_more_calls(held):
