@@ -1,4 +1,4 @@
-"""Compiles the hot modules: each `.py` file that has a `.pxd` beside it, and the C future.
+"""Compiles the hot modules: each `.py` file that has a `.pxd` beside it, and each `.c` file.
 
 `python build_core.py` brings a checkout's build up to date, and compiles only what has changed.
 Given a folder, it builds there for a wheel. Without a C compiler it warns and builds nothing.
@@ -43,7 +43,8 @@ def build(target: Path, *, for_checkout: bool) -> None:
         return
     declarations = sorted(path for package in PACKAGES for path in package.rglob("*.pxd"))
     modules = [path.with_suffix(".py") for path in declarations]
-    modules = [path for path in modules if path != NOT_COMPILED] + [FUTURE] * HAS_C_FUTURE
+    modules = [path for path in modules if path != NOT_COMPILED]
+    modules += [path for path in PACKAGES[0].rglob("*.c") if path != FUTURE or HAS_C_FUTURE]
     listing = target / "sources"
     before = set(listing.read_text().splitlines()) if listing.exists() else set()
     now = {path: _fingerprint(path) for path in (*modules, *declarations, ROOT / "build_core.py")}

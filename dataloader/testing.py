@@ -56,17 +56,10 @@ class Calls(Sequence[RecordedCall]):
         for call in self._calls:
             place = f"{tracing.short_path(call.filename)}:{call.lineno}"
             alike.setdefault((call.name or "(unnamed)", call.reason, place), []).append(call)
-        rows = [("loader", "calls", "items", "reason", "asked at", "first call")] + [
-            (
-                name,
-                str(len(calls)),
-                str(sum(len(c.items) for c in calls)),
-                why,
-                place,
-                show(calls[0].items),
-            )
-            for (name, why, place), calls in list(alike.items())[:_MOST_ROWS]
-        ]
+        rows = [("loader", "calls", "items", "reason", "asked at", "first call")]
+        for (name, reason, place), calls in list(alike.items())[:_MOST_ROWS]:
+            items = sum(len(call.items) for call in calls)
+            rows.append((name, str(len(calls)), str(items), reason, place, show(calls[0].items)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if len(alike) > _MOST_ROWS:

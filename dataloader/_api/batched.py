@@ -63,7 +63,7 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
     def load(self, item: Item) -> asyncio.Future[Value]:
         if self._item_types and type(item) not in self._item_types:  # saves a call
             self._check_type(item)
-        return DataLoader.load(self, item)
+        return super().load(item)
 
     if not TYPE_CHECKING:  # the base's overloads describe it
 

@@ -40,17 +40,11 @@ class Binding:
         for tell in on_build:
             tell(self)
 
-    def load(self, item: Any) -> Any:
-        """The item's value, as a future. It is queued now, not at the `await`.
-
-        Cancelling the result affects no other caller. If all of an item's callers are cancelled
-        while it is queued, it is not fetched.
-        """
+    def _load(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, False)
 
-    def load_or_value(self, item: Any) -> Any:
-        """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
+    def _load_or_value(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, True)
 

@@ -13,6 +13,7 @@ from dataloader._api.without_loop import enter_without_loop, exit_without_loop, 
 from dataloader._base.checks import check_count, check_plain_function, check_type
 from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require_hashable
 from dataloader._base.reports import Observer, State, Stats
+from dataloader._compiled import COMPILED
 from dataloader._core.cache import ABSENT, NOT_FOUND
 from dataloader._dispatch.breaker import health_of
 from dataloader._requests import change
@@ -21,6 +22,9 @@ from dataloader._requests.refresh import refresh
 from dataloader._requests.stream import stream
 from dataloader._runtime.current import current_runtime
 from dataloader._views.view import View
+
+if COMPILED:
+    from dataloader._api._method import Method
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -64,11 +68,21 @@ class DataLoader(Binding, Generic[Item, Value]):
 
     # Loading
 
-    if TYPE_CHECKING:  # the base has them, as one more Python call would double a hit's time
+    def load(self, item: Item) -> asyncio.Future[Value]:
+        """The item's value. It is queued now, not at the `await`.
 
-        def load(self, item: Item) -> asyncio.Future[Value]: ...
+        Cancelling the result affects no other caller. If all of an item's callers are cancelled
+        while it is queued, it is not fetched.
+        """
+        return self._load(item)  # type: ignore[no-any-return]
 
-        def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]: ...
+    def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]:
+        """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
+        return self._load_or_value(item)  # type: ignore[no-any-return]
+
+    if COMPILED and not TYPE_CHECKING:
+        load = Method(load, Binding._load)
+        load_or_value = Method(load_or_value, Binding._load_or_value)
 
     @overload
     def load_many(

@@ -210,6 +210,74 @@ static int wake(PyObject *future, PyObject *callback, PyObject *context) {
     return failed ? -1 : 0;
 }
 
+/* ---- Awaiting a future that has its result ---- */
+
+/* As the base's iterator, for half the cost. It holds the future until it has given the result. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *future;
+} Answer;
+
+static Answer *spare_answer;
+
+static PySendResult answer_send(Answer *self, PyObject *sent, PyObject **result) {
+    PyObject *value = self->future ? BASE(self->future)->result : NULL;
+    *result = Py_NewRef(value ? value : Py_None);
+    Py_CLEAR(self->future);
+    return PYGEN_RETURN;
+}
+
+static PyObject *answer_next(Answer *self) {
+    /* Filled in by hand: calling the class, as raising it would, takes a tenth of a hit's time. */
+    PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
+    PyStopIterationObject *stop = (PyStopIterationObject *)type->tp_alloc(type, 0);
+    if (!stop) return NULL;
+    stop->args = Py_NewRef(no_arguments);
+    answer_send(self, NULL, &stop->value);
+    PyErr_Restore(Py_NewRef(type), (PyObject *)stop, NULL);
+    return NULL;
+}
+
+/* `send`, `throw` and `close` are rare, so the base's iterator stands in for them. */
+static PyObject *answer_getattr(Answer *self, PyObject *name) {
+    PyObject *found = PyObject_GenericGetAttr((PyObject *)self, name);
+    if (found || !self->future || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
+    PyErr_Clear();
+    PyObject *usual = BaseType->tp_as_async->am_await(self->future);
+    found = usual ? PyObject_GetAttr(usual, name) : NULL;
+    Py_XDECREF(usual);
+    return found;
+}
+
+static void answer_dealloc(Answer *self) {
+    Py_CLEAR(self->future);
+    if (spare_answer) PyObject_Free(self);
+    else spare_answer = self;
+}
+
+static PyAsyncMethods answer_async = {.am_send = (sendfunc)answer_send};
+
+static PyTypeObject AnswerType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "dataloader._core._future.Answer",
+    .tp_basicsize = sizeof(Answer),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_as_async = &answer_async,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)answer_next,
+    .tp_getattro = (getattrofunc)answer_getattr,
+    .tp_dealloc = (destructor)answer_dealloc,
+};
+
+static PyObject *future_await(PyObject *self) {
+    if (!BASE(self)->result) return BaseType->tp_as_async->am_await(self);
+    Answer *answer = spare_answer ? spare_answer : PyObject_Malloc(sizeof(Answer));
+    spare_answer = NULL;
+    if (!answer) return PyErr_NoMemory();
+    answer->future = Py_NewRef(self);
+    return PyObject_Init((PyObject *)answer, &AnswerType);
+}
+
 /* ---- The future ---- */
 
 /* Calls a method of asyncio.Future itself, with the arguments of a METH_FASTCALL call. */
@@ -327,6 +395,23 @@ static void future_dealloc(PyObject *self) {
     if (!PyType_HasFeature(BaseType, Py_TPFLAGS_HEAPTYPE)) Py_DECREF(type);
 }
 
+/* The memory of the last future to go, which holds nothing. Hits then need no allocation. */
+static PyObject *spare_future;
+
+static void future_free(void *memory) {
+    if (spare_future || PyObject_GC_IsFinalized(memory)) PyObject_GC_Del(memory);
+    else spare_future = memory;
+}
+
+static PyObject *allocate_future(void) {
+    PyObject *future = spare_future;
+    if (!future) return FutureType->tp_alloc(FutureType, 0);
+    spare_future = NULL;
+    memset(future, 0, FutureType->tp_basicsize);
+    PyObject_GC_Track(PyObject_Init(future, FutureType));
+    return future;
+}
+
 #define METHOD(name, function, flags) {name, (PyCFunction)(void (*)(void))function, flags, NULL}
 
 static PyMethodDef future_methods[] = {
@@ -348,6 +433,8 @@ static PyTypeObject *new_future_type(void) {
         {Py_tp_traverse, future_traverse},
         {Py_tp_clear, future_clear},
         {Py_tp_dealloc, future_dealloc},
+        {Py_tp_free, future_free},
+        {Py_am_await, future_await},
         {0, NULL},
     };
     PyType_Spec spec = {
@@ -364,7 +451,7 @@ static PyTypeObject *new_future_type(void) {
 /* ---- The maker ---- */
 
 static PyObject *new_future(Maker *maker) {
-    PyObject *future = FutureType->tp_alloc(FutureType, 0);
+    PyObject *future = allocate_future();
     if (!future) return NULL;
     EXTRA(future)->maker = (Maker *)Py_NewRef(maker);
     BASE(future)->loop = Py_XNewRef(maker->loop);
@@ -479,6 +566,7 @@ PyMODINIT_FUNC PyInit__future(void) {
     if (find_base_type() < 0) return NULL;
     extra_offset = (BaseType->tp_basicsize + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
     if (!(FutureType = new_future_type()) || PyType_Ready(&WakeupType) < 0 ||
+        PyType_Ready(&AnswerType) < 0 ||
         !(base_add_done_callback = PyObject_GetAttrString((PyObject *)BaseType, "add_done_callback")) ||
         !(base_cancel = PyObject_GetAttrString((PyObject *)BaseType, "cancel")) ||
         !(context_keyword = PyUnicode_InternFromString("context")) ||

@@ -6,7 +6,7 @@ from dataloader._base.counters import Counters
 from dataloader._base.keys import item_of
 from dataloader._base.settings import Settings
 from dataloader._dispatch.breaker import Circuit
-from dataloader._dispatch.gates import Gate, Line
+from dataloader._dispatch.gates import NEEDED, Gate, Line
 from dataloader._dispatch.job import Job
 from dataloader._dispatch.rate import Ledger, Pace, ledger_of
 from dataloader._dispatch.slots import slots_for
@@ -22,6 +22,7 @@ class Admission:
         self.slots = slots_for(settings.max_concurrency, runtime)
         self._gates: tuple[Gate, ...] = (self.slots,)
         self.pace: Pace | None = None
+        # For each waiting job, how long the pace had been shut in all when it came.
         self._queued_at: dict[Job, float] = {}
         if settings.rate is not None:
             self.keep_pace(ledger_of(settings.rate), None)
@@ -30,13 +31,13 @@ class Admission:
     def keep_pace(self, ledger: Ledger, owner: object) -> Pace:
         """Add the rate's gate, or one for pauses alone. The owner's waiting jobs face it too."""
         line = self.slots.lines.get(self._gates)
-        waiting = [] if line is None else [job for job in line.jobs() if job.owner is owner]
-        for job in waiting:
+        waiting = [] if line is None else [each for each in line.jobs() if each[0].owner is owner]
+        for job, _ in waiting:
             self._leave_line(job)
         self.pace = ledger.pace_on(self._runtime)
         self._gates = (self.slots, self.pace)
-        for job in waiting:
-            self._join_line(job, False)
+        for job, first in waiting:
+            self._join_line(job, first)
         return self.pace
 
     def pause(self, seconds: float, owner: object) -> None:
@@ -78,12 +79,12 @@ class Admission:
         return self.pace is None or self.pace.confirm(job)
 
     def note_start(self, job: Job) -> None:
-        if job in self._queued_at:
-            self._counters.waited += self._runtime.now() - self._queued_at.pop(job)
+        if self.pace is not None and job in self._queued_at:
+            self._counters.waited += self.pace.time_shut() - self._queued_at.pop(job)
 
     def hurry(self, job: Job) -> None:
         """A callback waits for this queued job."""
-        self.slots.lines[self._gates].hurry(job)
+        self.slots.lines[self._gates].join_rank(NEEDED, job)
         self._gates[-1].serve()
 
     def withdraw(self, job: Job, is_queued: bool) -> None:
@@ -103,7 +104,7 @@ class Admission:
             line = Line(self._gates)
         line.add(job, first)
         if self.pace is not None:
-            self._queued_at[job] = self._runtime.now()
+            self._queued_at[job] = self.pace.time_shut()
 
     def _leave_line(self, job: Job) -> None:
         self.slots.lines[self._gates].remove(job)

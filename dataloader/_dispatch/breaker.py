@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from dataloader._base.checks import check_count, check_finite_seconds
 from dataloader._base.reports import BreakerState
 from dataloader._dispatch.job import ENDED, Job
-from dataloader._dispatch.nesting import current_call, is_needed
+from dataloader._dispatch.nesting import current_call, reached_from
 from dataloader._runtime.runtime import Runtime
 from dataloader.errors import SourceDown
 
@@ -43,7 +43,9 @@ class Health:
             if tester is None or tester[0].phase is ENDED or tester[1].is_closed():
                 tester = self._tester = job, runtime
             # The test could never pass if its own loads were refused.
-            return tester[0] is job or is_needed(job) or current_call.get() is not None
+            caller = current_call.get()
+            asking = (job,) if caller is None else (job, caller.job)
+            return any(tester[0] in reached_from(each, forward=False) for each in asking)
 
     def refusal(self) -> SourceDown:
         error = SourceDown(

@@ -23,7 +23,7 @@ cdef class Dispatcher:
     cdef readonly Py_ssize_t max_pending
     cdef readonly bint sorts_items, is_closed
     cdef object _launch, _idle
-    cdef dict _hosts
+    cdef dict _hosts, _on_close
 
     cpdef set_ticker(self, ticker)
     cpdef release(self, Job job, reason)

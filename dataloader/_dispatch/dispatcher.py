@@ -59,6 +59,7 @@ class Dispatcher:
         self.is_closed = False
         # By lane, a queued job that has been through the stage and has room for more that have.
         self._hosts: dict[Hashable, Job] = {}
+        self._on_close: dict[Callable[[], None], None] = {}
         self._idle: Signal | None = None
 
     def configure(self, settings: Settings) -> None:
@@ -183,6 +184,7 @@ class Dispatcher:
 
     def promote(self, job: Job) -> None:
         """A background job that cannot be taken apart has got a foreground caller."""
+        self.window.seal(job)
         self._stop_hosting(job)
         job.promote()
         if job.phase is QUEUED:
@@ -311,6 +313,15 @@ class Dispatcher:
                 self.give_up(job, error)
         for listener in self.table.listeners:
             listener.closed()
+        while self._on_close:
+            self._on_close.popitem()[0]()
+
+    def call_on_close(self, function: Callable[[], None], wanted: bool = True) -> None:
+        """For a wait that is for no item, and so would not be ended with them."""
+        if wanted:
+            self._on_close[function] = None
+        else:
+            self._on_close.pop(function, None)
 
     def call_ended(self, call: Running | None) -> None:
         """One of the loader's tasks has ended: a call's, or with `None` the ticker's."""

@@ -4,6 +4,7 @@ from dataloader._dispatch.job cimport Job
 
 cdef class Gate:
     cdef readonly dict lines
+    cdef dict _turns
     cdef Py_ssize_t _passed_over
 
     cpdef bint admits(self, Job job) except -1
@@ -11,20 +12,18 @@ cdef class Gate:
     @cython.locals(job=Job, line=Line, gate=Gate)
     cpdef serve(self)
     @cython.locals(line=Line)
-    cdef list _candidates(self)
-    @cython.locals(line=Line)
-    cdef count_start(self, Job job)
+    cdef tuple _whose_turn(self)
+    cdef note_turn(self, rank, Line line, Job job)
 
 @cython.final
 cdef class Line:
     cdef readonly tuple gates
-    cdef readonly object background
-    cdef object _needed, _returning, _foreground
+    cdef dict _queues, _ranks
 
-    cpdef add(self, Job job, bint first)
-    @cython.locals(gate=Gate)
+    cdef Job first(self, rank)
+    cpdef add(self, Job job, bint is_returning)
     cpdef remove(self, Job job)
-    cdef offer(self, list found, bint is_overdue)
-    cdef _offer_first(self, list found, rank, queue)
+    cpdef join_rank(self, rank, Job job)
+    cdef leave_rank(self, rank, Job job)
     @cython.locals(gate=Gate)
     cdef bint is_open_beyond(self, Gate asking, Job job) except -1

@@ -1,30 +1,29 @@
 """Gates that make jobs wait, and the lines in which they do.
 
 Loaders can share a gate. Jobs that face the same gates stand in one line, whichever loader they
-belong to, and hold nothing until all of those gates admit them at once.
+belong to, and hold nothing until all of those gates admit them at once. A line is first come, first
+served within each rank, and the lines at one gate take turns.
 """
 
-import itertools
 from collections import OrderedDict
-from collections.abc import Iterator
-from operator import itemgetter
-from typing import Final
+from typing import Any, Final
 
 from dataloader._dispatch.job import Job
 from dataloader._dispatch.nesting import is_needed
 
-# The order of turns: a job that a callback waits for, background work that is overdue, a job that
-# was sent before and goes first, and then the two usual kinds.
-NEEDED, OVERDUE, RETURNING, FOREGROUND, BACKGROUND = range(5)
+# The ranks. A needed job is one that a callback waits for; a returning one has been sent before.
+NEEDED, RETURNING, FOREGROUND, RETURNING_BACKGROUND, BACKGROUND = range(5)
+USUAL_ORDER: Final = (NEEDED, RETURNING, FOREGROUND, RETURNING_BACKGROUND, BACKGROUND)
+# For one start in ten, so that background work cannot starve.
+OVERDUE_ORDER: Final = (NEEDED, RETURNING_BACKGROUND, BACKGROUND, RETURNING, FOREGROUND)
 MOST_PASSED_OVER: Final = 9
-
-_tickets: Final = itertools.count(1)
 
 
 class Gate:
     def __init__(self) -> None:
-        # Only those with a job in them, by the gates that they face.
+        # Both hold only lines with a job in them: by the gates that they face, and by rank.
         self.lines: dict[tuple[Gate, ...], Line] = {}
+        self._turns: dict[int, OrderedDict[Line, None]] = {}
         self._passed_over = 0
 
     def admits(self, job: Job) -> bool:
@@ -37,91 +36,94 @@ class Gate:
     def serve(self) -> None:
         """Start waiting jobs, for as long as this gate admits the one whose turn it is."""
         while self.lines:
-            for _, _, job, line in self._candidates():
-                if line.is_open_beyond(self, job):
-                    break
-            else:
+            rank, line, job = self._whose_turn()
+            if job is None:
                 return
+            if rank == NEEDED and not is_needed(job):
+                line.leave_rank(NEEDED, job)
+                continue
             if not self.admits(job):
                 return
-            line.remove(job)
             for gate in line.gates:
-                gate.count_start(job)
+                gate.note_turn(rank, line, job)
                 gate.enter(job)
+            line.remove(job)
             job.owner.start(job)
 
-    def _candidates(self) -> list[tuple[int, int, Job, "Line"]]:
-        found: list[tuple[int, int, Job, Line]] = []
-        for line in self.lines.values():
-            line.offer(found, self._passed_over >= MOST_PASSED_OVER)
-        if len(found) > 1:
-            found.sort(key=itemgetter(0, 1))
-        return found
+    def _whose_turn(self) -> tuple[int, Any, Any]:
+        for rank in USUAL_ORDER if self._passed_over < MOST_PASSED_OVER else OVERDUE_ORDER:
+            if rank in self._turns:
+                for line in self._turns[rank]:
+                    job = line.first(rank)
+                    if line.is_open_beyond(self, job):
+                        return rank, line, job
+        return 0, None, None
 
-    def count_start(self, job: Job) -> None:
+    def note_turn(self, rank: int, line: "Line", job: Job) -> None:
+        if len(self.lines) > 1:
+            self._turns[rank].move_to_end(line)
         if job.is_background:
             self._passed_over = 0
-            return
-        for line in self.lines.values():
-            if line.background:
-                self._passed_over += 1
-                return
+        elif BACKGROUND in self._turns or RETURNING_BACKGROUND in self._turns:
+            self._passed_over += 1
+
+    def open_rank(self, rank: int, line: "Line") -> None:
+        self.lines[line.gates] = line
+        self._turns.setdefault(rank, OrderedDict())[line] = None
+
+    def close_rank(self, rank: int, line: "Line", is_last: bool) -> None:
+        del self._turns[rank][line]
+        if not self._turns[rank]:
+            del self._turns[rank]
+        if is_last:
+            del self.lines[line.gates]
 
 
 class Line:
     def __init__(self, gates: tuple[Gate, ...]) -> None:
         self.gates = gates
-        # Each job with its ticket. One that is needed stands in one of the others as well.
-        self._returning: OrderedDict[Job, int] = OrderedDict()
-        self._foreground: OrderedDict[Job, int] = OrderedDict()
-        self.background: OrderedDict[Job, int] = OrderedDict()
-        self._needed: OrderedDict[Job, int] = OrderedDict()
-        for gate in gates:
-            gate.lines[gates] = self
+        # By rank, and never empty. A needed job stands in its usual rank as well.
+        self._queues: dict[int, OrderedDict[Job, None]] = {}
+        self._ranks: dict[Job, int] = {}
 
-    def jobs(self) -> Iterator[Job]:
-        return itertools.chain(self._returning, self._foreground, self.background)
+    def jobs(self) -> list[tuple[Job, bool]]:
+        """Each with whether it is returning."""
+        return [
+            (job, rank in (RETURNING, RETURNING_BACKGROUND)) for job, rank in self._ranks.items()
+        ]
 
-    def add(self, job: Job, first: bool) -> None:
+    def first(self, rank: int) -> Job:
+        return next(iter(self._queues[rank]))
+
+    def add(self, job: Job, is_returning: bool) -> None:
         if job.is_background:
-            self.background[job] = next(_tickets)
-            if first:
-                self.background.move_to_end(job, last=False)
+            rank = RETURNING_BACKGROUND if is_returning else BACKGROUND
         else:
-            (self._returning if first else self._foreground)[job] = next(_tickets)
+            rank = RETURNING if is_returning else FOREGROUND
+        self._ranks[job] = rank
+        self.join_rank(rank, job)
         if job.links is not None:
-            self.hurry(job)
-
-    def hurry(self, job: Job) -> None:
-        self._needed.setdefault(job, next(_tickets))
+            self.join_rank(NEEDED, job)
 
     def remove(self, job: Job) -> None:
-        if not (self._foreground.pop(job, 0) or self._returning.pop(job, 0)):
-            del self.background[job]
-        if self._needed:
-            self._needed.pop(job, None)
-        if not (self._foreground or self.background or self._returning):
+        if NEEDED in self._queues and job in self._queues[NEEDED]:
+            self.leave_rank(NEEDED, job)
+        self.leave_rank(self._ranks.pop(job), job)
+
+    def join_rank(self, rank: int, job: Job) -> None:
+        if rank not in self._queues:
+            self._queues[rank] = OrderedDict()
             for gate in self.gates:
-                del gate.lines[self.gates]
+                gate.open_rank(rank, self)
+        self._queues[rank][job] = None
 
-    def offer(self, found: list[tuple[int, int, Job, "Line"]], is_overdue: bool) -> None:
-        """Add the first job of each kind, with its rank and ticket."""
-        while self._needed and not is_needed(next(iter(self._needed))):
-            self._needed.popitem(False)
-        if self._needed:
-            self._offer_first(found, NEEDED, self._needed)
-        if self._returning:
-            self._offer_first(found, RETURNING, self._returning)
-        if self._foreground:
-            self._offer_first(found, FOREGROUND, self._foreground)
-        if self.background:
-            self._offer_first(found, OVERDUE if is_overdue else BACKGROUND, self.background)
-
-    def _offer_first(
-        self, found: list[tuple[int, int, Job, "Line"]], rank: int, queue: OrderedDict[Job, int]
-    ) -> None:
-        job = next(iter(queue))
-        found.append((rank, queue[job], job, self))
+    def leave_rank(self, rank: int, job: Job) -> None:
+        queue = self._queues[rank]
+        del queue[job]
+        if not queue:
+            del self._queues[rank]
+            for gate in self.gates:
+                gate.close_rank(rank, self, not self._queues)
 
     def is_open_beyond(self, asking: Gate, job: Job) -> bool:
         for gate in self.gates:  # noqa: SIM110, as a generator cannot be in a C method

@@ -128,6 +128,8 @@ def _pause(dispatcher: Dispatcher, job: Job, request: RetryAfter) -> None:
     dispatcher.admission.pause(request.seconds, dispatcher)
     job.count_pause(max(request.seconds, SHORTEST_COUNTED_PAUSE))
     if round(job.paused_for, 6) > dispatcher.settings.max_retry_after:
+        if request.seconds > dispatcher.settings.max_retry_after:
+            logger.warning("%s sends nothing for now: %s", dispatcher.settings.label, request)
         dispatcher.refuse(job, request)
     elif _keep_wanted(dispatcher, job, "pause", None):
         dispatcher.submit(job, True)

@@ -7,7 +7,7 @@ from dataloader._base.keys import Key, item_of
 from dataloader._core.waiters import Waiter
 from dataloader._dispatch import nesting, tasks
 from dataloader._dispatch.dispatcher import Dispatcher
-from dataloader._dispatch.job import Job
+from dataloader._dispatch.job import STARTING, Job
 from dataloader._dispatch.tracing import find_origin, recorders
 from dataloader.errors import LoaderClosed, Overloaded, show
 
@@ -56,6 +56,9 @@ def fetch(
         table.batch_of(key).join(key, waiter)
     if joining and not background:
         _promote(dispatcher, joining)
+    if background and new:  # full batches leave at once, and must not pass items of this moment
+        for ahead in dispatcher.window.held_foreground():
+            dispatcher.release(ahead, "idle")
     if groups is None:
         _queue(dispatcher, None, background, new, waiter)
         return len(new)
@@ -120,7 +123,7 @@ def _promote(dispatcher: Dispatcher, keys: list[Key]) -> None:
         job = dispatcher.table.batch_of(key)
         if job is None or not job.is_background:
             continue
-        if job.begun or job.is_single:
+        if job.begun or job.is_single or job.phase is STARTING:
             dispatcher.promote(job)
             continue
         weight = 0 if job.weights is None else job.weights[key]
@@ -149,6 +152,8 @@ def _open(dispatcher: Dispatcher, group: Hashable, background: bool) -> Job:
         runtime.call_soon(_release, dispatcher, job, "idle")
     elif seconds and dispatcher.multiplexing.on and not dispatcher.admission.refuses_all():
         job.set_timer(runtime.call_later(seconds, _release, dispatcher, job, "window"))
+        if dispatcher.admission.circuit is not None and dispatcher.stage is None:
+            dispatcher.admission.circuit.add(job)
     else:
         dispatcher.window.hold(job)
         tasks.start_ticking(dispatcher)

@@ -105,22 +105,30 @@ class Pace(Gate):
         super().__init__()
         self.ledger, self._runtime = ledger, runtime
         self._starting: dict[Job, float] = {}
+        self._starting_weight: float = 0
         self._timer: Cancellable | None = None
         self._is_due = False
+        self._shut_for = self._shut_since = 0.0
+
+    def time_shut(self) -> float:
+        """For how long in all it has held some job back."""
+        return self._shut_for + (self._runtime.now() - self._shut_since if self._timer else 0)
 
     def admits(self, job: Job) -> bool:
         if self._timer is None:
-            weight = job.weight() + sum(self._starting.values())
+            weight = job.weight() + self._starting_weight
             delay = self.ledger.delay(self._runtime.shared_now(), len(self._starting) + 1, weight)
             if delay:
                 self._set_timer(self._runtime.call_later(delay, self.serve))
         return self._timer is None
 
     def enter(self, job: Job) -> None:
-        self._starting[job] = job.weight()
+        self._starting[job] = job.weight() if self.ledger.max_weight < math.inf else 0
+        self._starting_weight += self._starting[job]
 
     def leave(self, job: Job) -> None:
-        self._starting.pop(job, None)
+        weight = self._starting.pop(job, 0)
+        self._starting_weight = self._starting_weight - weight if self._starting else 0
 
     def confirm(self, job: Job) -> bool:
         """False if a pause, or another thread's call, has come since the job was admitted."""
@@ -147,6 +155,7 @@ class Pace(Gate):
         self.serve()
 
     def _set_timer(self, timer: Cancellable | None) -> None:
+        self._shut_for, self._shut_since = self.time_shut(), self._runtime.now()
         if self._timer is not None:
             self._timer.cancel()
         self._timer = timer

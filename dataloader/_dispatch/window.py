@@ -5,6 +5,7 @@ and background items have lanes of their own. A job is *held* while turns of the
 """
 
 from collections.abc import Hashable
+from operator import attrgetter
 from sys import maxsize
 from typing import Any, Final
 
@@ -53,6 +54,9 @@ class Window:
     def hold(self, job: Job) -> None:
         self._held[job] = self._turns
 
+    def held_foreground(self) -> list[Job]:
+        return [job for job in self._held if not job.is_background]
+
     def seal(self, job: Job) -> None:
         if self._open:
             lane = lane_of(job.group, job.is_background)
@@ -73,6 +77,8 @@ class Window:
         self._turns += 1
         if self._quiet_turns >= patience:
             ready = list(self._held)
+            if len(ready) > 1:
+                ready.sort(key=attrgetter("is_background"))
             self._held.clear()
             return ready
         if self._turns % SWEEP_TURNS:

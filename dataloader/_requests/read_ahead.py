@@ -10,7 +10,6 @@ from typing import Any, Final
 
 from dataloader._base.keys import Key
 from dataloader._core.cache import ABSENT
-from dataloader._core.listener import Listener
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._requests.stream import Inbox
 from dataloader._runtime.protocol import Task
@@ -19,6 +18,10 @@ from dataloader.errors import LoaderClosed
 
 # The turns of the loop without a new item after which an async input counts as stalled.
 QUIET_TURNS: Final = 4
+# While hits keep coming, misses wait for at most this many times `ahead` more items to be read,
+# and the loop gets a turn after this many have been taken.
+LONGEST_HOLD: Final = 16
+LONGEST_RUN: Final = 256
 
 
 async def read_ahead(
@@ -37,9 +40,10 @@ async def read_ahead(
     finally:
         reader.stop()
         inbox.abandon(None)
+        await reader.wait_stopped()
 
 
-class Reader(Listener):
+class Reader:
     def __init__(
         self,
         inbox: Inbox,
@@ -48,7 +52,8 @@ class Reader(Listener):
         ahead: int,
     ) -> None:
         self._inbox, self._dispatcher, self._key_of = inbox, inbox.dispatcher, key_of
-        self._room = ahead
+        self._room = self._ahead = ahead
+        self._read_since_held = self._taken_since_turn = 0
         self._full_batch = max(1, min(self._dispatcher.settings.max_batch_size, ahead // 2))
         self._held: dict[Key, list[Any]] = {}
         self._has_ended = False
@@ -60,12 +65,17 @@ class Reader(Listener):
         if isinstance(items, AsyncIterable):
             # A task of its own, so that answers are yielded while the input is awaited.
             self._task = self._dispatcher.runtime.spawn(self._read_async(items), copy_context())
-            self._dispatcher.table.listen(self)
+            self._task.add_done_callback(self._task_ended)
+            self._dispatcher.call_on_close(self._closed)
         else:
             self._plain_input = iter(items)
 
     async def has_next(self) -> bool:
         inbox = self._inbox
+        self._taken_since_turn += 1
+        if self._taken_since_turn >= LONGEST_RUN:
+            self._taken_since_turn = 0
+            await self._dispatcher.runtime.next_turn()
         self._read_plain()
         while not inbox.arrived:
             if self._has_ended and not inbox.feeds:
@@ -90,9 +100,20 @@ class Reader(Listener):
         self._held.clear()
         if self._task is not None:
             self._task.cancel()
-            self._dispatcher.table.stop_listening(self)
+            self._dispatcher.call_on_close(self._closed, wanted=False)
 
-    def closed(self) -> None:
+    async def wait_stopped(self) -> None:
+        """Until then, the input is in use and its owner cannot close it."""
+        runtime = self._dispatcher.runtime
+        while self._task is not None and runtime.has_loop and runtime.is_current():
+            await self._room_made.wait()
+
+    def _task_ended(self, task: object) -> None:
+        self._task = None
+        self._dispatcher.call_on_close(self._closed, wanted=False)
+        self._room_made.send()
+
+    def _closed(self) -> None:
         self._end(self._closed_error())
 
     def _closed_error(self) -> LoaderClosed:
@@ -126,6 +147,9 @@ class Reader(Listener):
             raise
         else:
             self._end(None)
+        finally:
+            if not self._dispatcher.runtime.is_closed():
+                self._task_ended(None)
 
     def _accept(self, item: Any) -> None:
         dispatcher, key = self._dispatcher, self._key_of(item)
@@ -133,6 +157,9 @@ class Reader(Listener):
             raise self._closed_error()
         table, grace = dispatcher.table, dispatcher.settings.stale_while_revalidate
         self._room -= 1
+        self._read_since_held = self._read_since_held + 1 if self._held else 0
+        if self._read_since_held > LONGEST_HOLD * self._ahead:
+            self._send()
         if table.batch_of(key) is not None or table.cache.peek(key, grace) is not ABSENT:
             self._inbox.ask([key], {key: [item]})
             return

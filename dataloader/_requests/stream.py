@@ -57,6 +57,7 @@ class Inbox:
             self.feeds[feed] = None
             if self._caller is not None:
                 self._unlinked.append(feed)
+                self.wake()  # to wait anew, for this too
 
     def deliver(self, items: list[Any], outcome: Any, failed: bool) -> None:
         for item in items:

@@ -150,3 +150,21 @@ async def test_a_dropped_loader_still_answers_its_callers(source):
     value = DataLoader(source).load(1)
     gc.collect()
     assert await value == "v1"
+
+
+@pytest.mark.parametrize("kind", ASYNCIO_LOOPS)
+def test_a_new_loader_does_not_bind_to_a_loop_that_has_moved_to_another_thread(run, source, kind):
+    async def its_loop():
+        future = DataLoader(source).load_many([])
+        return future.get_loop() is asyncio.get_running_loop()
+
+    moved = ASYNCIO_LOOPS[kind]()
+    assert moved.run_until_complete(its_loop())
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(moved.run_forever)
+        try:
+            assert asyncio.run_coroutine_threadsafe(its_loop(), moved).result()
+            assert run(its_loop())
+        finally:
+            moved.call_soon_threadsafe(moved.stop)
+    moved.close()

@@ -72,3 +72,11 @@ async def test_the_latest_10000_failures_are_remembered_and_evict_no_value(open_
     await loader.load_many(range(10_001), return_exceptions=True)
     assert (loader.state(0), loader.state(10_000)) == (State.NOT_LOADED, State.FAILED)
     assert (loader.peek("kept"), loader.stats().size) == ("value", 1)
+
+
+async def test_every_kind_of_hit_counts_before_the_cache_first_fills(open_loader, source, read):
+    loader = await open_loader(source, max_cache_size=2000)
+    await loader.load_many(range(2000))
+    await read(loader, 0)
+    await loader.load("one more")
+    assert (loader.state(0), loader.state(1)) == (State.LOADED, State.NOT_LOADED)

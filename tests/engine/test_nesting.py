@@ -1,5 +1,7 @@
 """A callback may load from any loader: it lends its slot, and a cycle is an error."""
 
+from contextlib import aclosing
+
 import anyio
 import pytest
 
@@ -169,3 +171,51 @@ async def test_a_callback_that_catches_the_cycle_can_still_emit(open_loader):
 
     loader = await open_loader(request_data)
     assert await loader.load(1) == "recovered"
+
+
+@pytest.mark.parametrize("method", ["load", "load_many", "load_or_value"])
+async def test_a_load_that_is_never_awaited_borrows_no_slot(open_loader, held, method):
+    async def pages(items, emit):
+        getattr(loader, method)([items[0] + 1] if method == "load_many" else items[0] + 1)
+        await held(items, emit)
+
+    loader = await open_loader(pages, max_concurrency=1)
+    await start(lambda: loader.load(0))
+    assert held.batches == [[0]]
+    await held.calls[0].answer()
+    assert held.batches == [[0], [1]]
+
+
+async def test_a_slot_is_lent_from_the_await_and_not_from_the_load(open_loader, held):
+    limiter, go = Limiter(1), anyio.Event()
+
+    async def derive(items, emit):
+        row = rows.load("row")
+        await go.wait()
+        emit(items[0], await row)
+
+    rows = await open_loader(held, max_concurrency=limiter)
+    derived = await open_loader(derive, max_concurrency=limiter)
+    job = await start(lambda: derived.load(1))
+    assert held.batches == []
+    go.set()
+    await settle()
+    await held.calls[0].answer()
+    assert await job.result() == "vrow"
+
+
+async def test_a_stream_lends_no_slot_while_its_body_runs(open_loader, held):
+    limiter, body = Limiter(1), HeldSource()
+
+    async def derive(items, emit):
+        async with aclosing(rows.stream(["cached", "row"])) as pairs:
+            async for _ in pairs:
+                await body(items, emit)
+
+    rows = await open_loader(held, max_concurrency=limiter)
+    rows.prime("cached", 1)
+    derived = await open_loader(derive, max_concurrency=limiter)
+    await start(lambda: derived.load(1))
+    assert (len(body.running), held.batches) == (1, [])
+    await body.calls[0].finish()
+    assert held.batches == [["row"]]
