@@ -33,11 +33,14 @@ class Caller:
 
     def ask(self):
         self.question = self.history.question()
-        # A stale hit is refetched although nobody waits for it.
+        self.note_stale_hits()
+
+    def note_stale_hits(self):
+        """They are refetched although nobody waits for them."""
         self.world.unattended.update(
             item
             for item in self.items
-            if (value := self.loader.peek(item)) and value.expires <= self.question.moment.time
+            if (value := self.loader.peek(item)) and value.expires <= self.world.loop.now
         )
 
     def waits_for(self, call):
@@ -69,11 +72,13 @@ class Load(Caller):
 
 
 class LoadMany(Caller):
-    def __init__(self, world, items, return_exceptions):
+    def __init__(self, world, items, return_exceptions, background):
         super().__init__(world, items)
         self.ask()
         self._return_exceptions = return_exceptions
-        self.future = self.loader.load_many(items, return_exceptions=return_exceptions)
+        self.future = self.loader.load_many(
+            items, return_exceptions=return_exceptions, background=background
+        )
 
     def answered(self, answers):
         for item, answer in zip(self.items, answers, strict=True):
@@ -87,13 +92,13 @@ class LoadMany(Caller):
 
 
 class Stream(Caller):
-    def __init__(self, world, items, return_exceptions):
+    def __init__(self, world, items, **options):
         super().__init__(world, list(dict.fromkeys(items)))
-        self.future = asyncio.ensure_future(self._read(items, return_exceptions))
+        self.future = asyncio.ensure_future(self._read(items, options))
 
-    async def _read(self, items, return_exceptions):
+    async def _read(self, items, options):
         self.ask()
-        async for item, answer in self.loader.stream(items, return_exceptions=return_exceptions):
+        async for item, answer in self.loader.stream(items, **options):
             with self.world.faults:
                 self.items.remove(item)
                 self.history.check_answer(self.question, item, answer)
@@ -102,20 +107,58 @@ class Stream(Caller):
         assert not self.items, f"a stream ended without {self.items}"
 
 
-class Refresh(Caller):
-    def __init__(self, world, items):
-        super().__init__(world, items or ITEMS)
-        self.future = asyncio.ensure_future(self._refresh(items))
+class StreamAhead(Caller):
+    """Its `items` are those that were read and not yet yielded."""
 
-    async def _refresh(self, items):
+    def __init__(self, world, items, ahead, is_async, **options):
+        super().__init__(world, [])
+        self._unread, self._ahead = list(items), ahead
+        self._questions = {}
+        source = self._async_input() if is_async else self._input()
+        self.future = asyncio.ensure_future(self._read(source, options))
+
+    def _input(self):
+        while self._unread:
+            item = self._unread.pop(0)
+            if item not in self.items:  # repeats may be answered in any order
+                self._questions[item] = self.history.question()
+            self.items.append(item)
+            self.note_stale_hits()
+            yield item
+
+    async def _async_input(self):
+        for item in self._input():
+            yield item
+            await asyncio.sleep(0)
+
+    async def _read(self, source, options):
+        self.question = self.history.question()
+        async for item, answer in self.loader.stream(source, ahead=self._ahead, **options):
+            with self.world.faults:
+                assert len(self.items) <= self._ahead, "a stream read too far ahead"
+                self.note_stale_hits()
+                self.items.remove(item)
+                self.history.check_answer(self._questions[item], item, answer)
+
+    def answered(self, _):
+        assert not self.items + self._unread, "a stream ended early"
+
+
+class Refresh(Caller):
+    def __init__(self, world, items, background):
+        super().__init__(world, items or ITEMS)
+        self.future = asyncio.ensure_future(self._refresh(items, background))
+
+    async def _refresh(self, items, background):
         self.question = self.history.question()
         held = (State.LOADED, State.STALE, State.MISSING)
         self._promised = items or [item for item in ITEMS if self.loader.state(item) in held]
-        await self.loader.refresh(items)
+        await self.loader.refresh(items, background=background)
 
     def waits_for(self, call):
         """It lets the whole of a running call end, even the retries of its other items."""
-        return call.attempt > 1 or not set(self.items).isdisjoint(call.items)
+        is_repeat = min(call.earliest.values()) < call.started.order
+        return is_repeat or not set(self.items).isdisjoint(call.items)
 
     def answered(self, _):
         self.history.check_refresh(self.question, self._promised, failed=False)

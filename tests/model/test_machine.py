@@ -19,9 +19,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from dataloader import MultiplexUnsupported, Retry
-from tests.model.callers import Load, LoadMany, Refresh, Screen, Stream
+from dataloader import Breaker, MultiplexUnsupported, Rate, Retry, RetryAfter
+from tests.model.callers import Load, LoadMany, Refresh, Screen, Stream, StreamAhead
 from tests.model.history import ITEMS
+from tests.model.meter import Poison
 from tests.model.source import USUAL
 from tests.model.world import World
 
@@ -40,14 +41,33 @@ def parity(item):
     return item % 2
 
 
+def itself(item):
+    return item
+
+
+def size_of(value):
+    return value.item
+
+
 def one_of(*choices):
     return st.sampled_from(choices)
+
+
+# Built for each example, as they have state.
+a_rate = st.builds(
+    lambda bounds, per: Rate(**bounds, per=per),
+    one_of({"calls": 1}, {"calls": 3}, {"weight": 3}, {"calls": 2, "weight": 6}),
+    one_of(1, 2),
+)
+a_breaker = st.builds(Breaker, failures=one_of(2, 1, 3), reset=one_of(1, 3, 0))
 
 
 @st.composite
 def loader_options(draw):
     ttl = draw(one_of(None, 1, 2, 3, 0))
     windows = one_of(0) if ttl is None else one_of(0, 1, 3)
+    weight = draw(one_of(None, itself))
+    most_bytes = draw(one_of(None, None, None, 6, 3))
     return {
         "max_batch_size": draw(one_of(3, 2, 1)),
         "max_concurrency": draw(one_of(3, 2, 1)),
@@ -63,6 +83,15 @@ def loader_options(draw):
         "missing_ttl": draw(one_of(None, 0, 2)),
         "stale_while_revalidate": draw(windows),
         "stale_if_error": draw(windows),
+        "weight": weight,
+        "max_batch_weight": weight and draw(one_of(None, 5, 3)),
+        "rate": draw(st.none() | a_rate),
+        "max_retry_after": draw(one_of(60, 60, 2)),
+        "split_on": draw(one_of(Poison, Poison, None)),
+        "breaker": draw(st.none() | a_breaker),
+        "sizeof": most_bytes and size_of,
+        "max_cache_bytes": most_bytes,
+        "eviction": draw(one_of("lru", "s3fifo")),
     }
 
 
@@ -72,7 +101,8 @@ some_items = st.lists(an_item, min_size=1, max_size=5)
 an_index = st.integers(0, 5)
 # How far the loop gets after a step: to rest, or this many turns.
 a_pace = one_of("settle", "settle", "settle", 0, 0, 1, 3)
-a_failure = one_of(OSError, OSError, MultiplexUnsupported, ValueError, asyncio.CancelledError)
+REPEATING = (OSError, MultiplexUnsupported, Poison, RetryAfter)
+a_failure = one_of(*REPEATING, OSError, Poison, ValueError, asyncio.CancelledError)
 
 with_a_call = precondition(lambda self: self.world.source.calls)
 with_a_caller = precondition(lambda self: self.world.callers)
@@ -131,17 +161,28 @@ class LoaderMachine(RuleBasedStateMachine):
             self.call_in(Load(self.world, item), pace=0)
         self.go(pace)
 
-    @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace)
-    def load_many(self, items, return_exceptions, pace):
-        self.call_in(LoadMany(self.world, items, return_exceptions), pace)
+    @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace, background=st.booleans())
+    def load_many(self, items, return_exceptions, pace, background=False):
+        self.call_in(LoadMany(self.world, items, return_exceptions, background), pace)
 
-    @rule(items=some_items, return_exceptions=st.booleans(), pace=a_pace)
-    def stream(self, items, return_exceptions, pace):
-        self.call_in(Stream(self.world, items, return_exceptions), pace)
+    @rule(
+        items=some_items,
+        ahead=one_of(None, None, 1, 2, 4),
+        is_async=st.booleans(),
+        return_exceptions=st.booleans(),
+        background=st.booleans(),
+        pace=a_pace,
+    )
+    def stream(self, items, ahead, is_async, return_exceptions, background, pace):
+        options = {"return_exceptions": return_exceptions, "background": background}
+        if ahead is None:
+            self.call_in(Stream(self.world, items, **options), pace)
+        else:
+            self.call_in(StreamAhead(self.world, items, ahead, is_async, **options), pace)
 
-    @rule(items=st.none() | some_items, pace=a_pace)
-    def refresh(self, items, pace):
-        self.call_in(Refresh(self.world, items), pace)
+    @rule(items=st.none() | some_items, pace=a_pace, background=st.booleans())
+    def refresh(self, items, pace, background=False):
+        self.call_in(Refresh(self.world, items, background), pace)
 
     @with_a_caller
     @rule(index=an_index, pace=a_pace)
@@ -155,9 +196,9 @@ class LoaderMachine(RuleBasedStateMachine):
     @rule(index=an_index, which=an_index, ttl=one_of(USUAL, USUAL, None, 1, 0), pace=a_pace)
     def emit(self, index, which, ttl, pace):
         call = pick(self.world.source.calls, index)
-        if call.unsettled:
-            value = call.emit(pick(call.unsettled, which), ttl)
-            if value and self.world.options["max_cache_size"] and value.expires > value.landed.time:
+        if call.unanswered:
+            value = call.emit(pick(call.unanswered, which), ttl)
+            if value and self.world.has_room_for(value) and value.expires > value.landed.time:
                 assert self.loader.peek(value.item) is value
         self.go(pace)
 
@@ -165,23 +206,36 @@ class LoaderMachine(RuleBasedStateMachine):
     @rule(index=an_index, which=an_index, pace=a_pace)
     def emit_error(self, index, which, pace):
         call = pick(self.world.source.calls, index)
-        if call.unsettled:
-            call.emit_error(pick(call.unsettled, which))
+        if call.unanswered:
+            call.emit_error(pick(call.unanswered, which))
+        self.go(pace)
+
+    @with_a_call
+    @rule(index=an_index, first=one_of(0, 0, 1), returning=st.booleans(), pace=a_pace)
+    def emit_again(self, index, first, returning, pace):
+        call = pick(self.world.source.calls, index)
+        call.emit_again(call.unanswered[first:])
+        if returning:
+            call.end()
         self.go(pace)
 
     @with_a_call
     @rule(index=an_index, emitting=one_of(True, True, False), pace=a_pace)
     def finish(self, index, emitting, pace):
         call = pick(self.world.source.calls, index)
-        for item in list(call.unsettled) if emitting else ():
+        for item in call.unanswered if emitting else ():
             call.emit(item)
         call.end()
         self.go(pace)
 
     @with_a_call
-    @rule(index=an_index, failure=a_failure, pace=a_pace)
-    def fail(self, index, failure, pace):
-        pick(self.world.source.calls, index).end(failure("the call failed"))
+    @rule(index=an_index, failure=a_failure, pace=a_pace, seconds=one_of(1, 0, 3))
+    def fail(self, index, failure, pace, seconds=1):
+        call, options = pick(self.world.source.calls, index), self.world.options
+        may_fall_back = failure is MultiplexUnsupported and options["multiplex"] is None
+        if may_fall_back and options["breaker"] and len(call.items) == 1:
+            failure = ValueError  # the model cannot tell a batch of one from a single request
+        call.end(RetryAfter(seconds) if failure is RetryAfter else failure("the call failed"))
         self.go(pace)
 
     # Steps that single rules seldom line up
@@ -202,12 +256,18 @@ class LoaderMachine(RuleBasedStateMachine):
             self.go("settle")
 
     @with_a_call
-    @rule(index=an_index, failure=one_of(MultiplexUnsupported, OSError), pace=a_pace)
+    @rule(index=an_index, failure=one_of(*REPEATING), pace=a_pace)
     def clear_before_a_repeat(self, index, failure, pace):
         """Clear a failed call's items before they are sent again, and ask for them anew."""
         items = pick(self.world.source.calls, index).items
         self.fail(index, failure, pace=1)
         self.clear(items, pace=0)
+        self.load(items, pace)
+
+    @rule(backfill=some_items, items=some_items, between=a_pace, pace=a_pace)
+    def join_a_backfill(self, backfill, items, between, pace):
+        self.clear(backfill, pace=0)
+        self.load_many(backfill, return_exceptions=True, pace=between, background=True)
         self.load(items, pace)
 
     # Changes

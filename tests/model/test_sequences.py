@@ -18,6 +18,13 @@ PLAIN = {
     "missing_ttl": None,
     "stale_while_revalidate": 0,
     "stale_if_error": 0,
+    "weight": None,
+    "max_batch_weight": None,
+    "rate": None,
+    "max_retry_after": 60,
+    "split_on": None,
+    "breaker": None,
+    "max_cache_bytes": None,
 }
 
 

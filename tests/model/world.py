@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from dataloader import DataLoader, State
+from dataloader import DataLoader, SourceDown, State
 from tests.model.callers import Faults, Refresh
 from tests.model.history import ITEMS, History
 from tests.model.loop import HandLoop
@@ -38,6 +38,7 @@ class World:
         self.screens = []
         # Items that may be fetched although no caller is left waiting for them.
         self.unattended = set()
+        self._errors_seen = 0
         self._log = Log()
         logging.getLogger("dataloader").addHandler(self._log)
         self.loop = HandLoop(after_callback=self.notice)
@@ -48,11 +49,26 @@ class World:
     def notice(self):
         """Take note of what has ended, before the clock or anything else can move."""
         self.source.notice_interruptions()
+        self._notice_refusals()
         for caller in [caller for caller in self.callers if caller.future.done()]:
             self.callers.remove(caller)
             with self.faults:
                 caller.judge()
         self.screens = [screen for screen in self.screens if not screen.task.done()]
+
+    def _notice_refusals(self):
+        """Items can fail with no call. The model knows which may have, but not which did."""
+        history, meter, errors = self.history, self.source.meter, self.loader.stats().errors
+        for item in ITEMS if errors > self._errors_seen else ():
+            if meter.never_allows(item):
+                history.record(item, "error", history.now().order, error=ValueError)
+            if meter.has_been_down:
+                history.record(item, "error", history.now().order, error=SourceDown)
+        self._errors_seen = errors
+
+    def has_room_for(self, value):
+        most_bytes = self.options["max_cache_bytes"]
+        return self.options["max_cache_size"] and (most_bytes is None or value.item <= most_bytes)
 
     def _is_wanted(self, item):
         return (
@@ -67,6 +83,7 @@ class World:
             raise self.faults[0]
         assert not self.loop.errors
         assert not self._log.unexpected
+        assert self.loader.stats().breaker == self.source.meter.breaker
         self._check_cache()
         if self.loop.is_idle:
             self._check_at_rest()
@@ -74,13 +91,17 @@ class World:
     def _check_cache(self):
         history, now = self.history, self.loop.now
         assert self.loader.stats().size <= self.options["max_cache_size"]
+        if (most_bytes := self.options["max_cache_bytes"]) is not None:
+            holding = (State.LOADED, State.STALE)
+            sizes = [item for item in ITEMS if self.loader.state(item) in holding]
+            assert self.loader.stats().bytes == sum(sizes) <= most_bytes
         for item in ITEMS:
             held, kept = self.loader.peek(item), history.kept.get(item)
             if held is not None:
                 history.check_answer(history.question(), item, held)
             if self.loader.state(item) is State.LOADED:
                 assert now < held.expires
-            evicts = self.options["max_cache_size"] < len(ITEMS)
+            evicts = self.options["max_cache_size"] < len(ITEMS) or most_bytes is not None
             if kept is not None and now < history.servable_until(kept):
                 assert held is kept or (evicts and held is None), f"{kept} gave way to {held}"
 
@@ -88,6 +109,7 @@ class World:
         """Whoever still waits has a reason: a running call, a taken slot or a timer."""
         source, stats = self.source, self.loader.stats()
         assert stats.running == source.slots_taken
+        source.meter.note_rest()
         deadlines = 0
         if (timeout := self.options["timeout"]) is not None:
             deadlines = source.slots_taken
@@ -125,9 +147,9 @@ class World:
             if not self.source.calls:
                 if not self.loop.timers:
                     break
-                self.loop.now += 1
+                self.loop.now = min(timer.when() for timer in self.loop.timers)
             for call in self.source.calls:
-                for item in list(call.unsettled):
+                for item in call.unanswered:
                     call.emit(item)
                 call.end()
         else:
