@@ -1,9 +1,16 @@
 """A `Breaker` stops calling a source that keeps failing, and tests it now and then."""
 
+import asyncio
+import gc
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from dataloader import (
     Breaker,
+    DataLoader,
     DataLoaderError,
     Limiter,
     NotFound,
@@ -13,7 +20,7 @@ from dataloader import (
     SourceDown,
 )
 from tests.engine.kit import Source, settle, start
-from tests.engine.metered_kit import Poison, answer_all, kinds
+from tests.engine.metered_kit import Poison, PoisonedSource, answer_all, kinds
 from tests.engine.store_kit import load, world_fixture  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -246,6 +253,37 @@ async def test_one_call_tests_it_though_callbacks_are_asking(
     jobs = [await start(lambda item=item: pages.load(item)) for item in range(3)]
     assert held.batches == [[0]]
     assert [type(job.error) for job in jobs[1:]] == [SourceDown] * 2
+
+
+def test_it_fails_the_waiting_batches_of_a_loop_in_another_thread():
+    async def never_answer(items, emit):
+        is_called.set()
+        await asyncio.Event().wait()
+
+    async def wait_behind_a_call():
+        options = {"breaker": breaker, "max_concurrency": 1, "max_batch_size": 1}
+        async with DataLoader(never_answer, **options) as loader, asyncio.timeout(30):
+            await loader.load_many([1, 2])
+
+    breaker, is_called = Breaker(failures=1), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(asyncio.run, wait_behind_a_call())
+        assert is_called.wait(30)
+        with DataLoader(PoisonedSource(1), breaker=breaker) as loader:
+            assert type(loader.load(1).exception()) is Poison
+        assert type(waiting.exception()) is SourceDown
+
+
+async def test_while_closed_it_keeps_no_loader_alive():
+    breaker, value = Breaker(), Source()
+    async with DataLoader(PoisonedSource(1), breaker=breaker) as loader:
+        loader.prime(0, value)
+        await loader.load_many([1], return_exceptions=True)
+    cached = weakref.ref(value)
+    del loader, value
+    await settle()
+    gc.collect()
+    assert cached() is None
 
 
 async def test_stats_say_when_there_is_none(open_loader, source):

@@ -139,6 +139,21 @@ async def test_batches_are_full_from_twice_the_bound(
     assert source.batches == [list(range(42))[first : first + 4] for first in range(0, 42, 4)]
 
 
+@pytest.mark.parametrize(
+    ("options", "fewest"),
+    [
+        ({"weight": lambda item: 1, "max_batch_weight": 6}, 160),
+        ({"group_by": lambda item: item % 4}, 120),
+    ],
+    ids=["weight", "group_by"],
+)
+async def test_batches_are_nearly_full_by_weight_and_by_group(open_loader, source, options, fewest):
+    loader = await open_loader(source, max_batch_size=8, **options)
+    async for _ in loader.stream(range(960), ahead=192):
+        await turns(2)
+    assert len(source.batches) <= 1.2 * fewest
+
+
 async def test_hits_do_not_thin_out_the_batches(open_loader, source, input_of):
     loader = await open_loader(source, max_batch_size=4)
     for item in range(0, 32, 2):
