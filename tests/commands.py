@@ -14,6 +14,7 @@ NOT_INHERITED = ("DATALOADER_", "PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_
 def run(*command: str | Path, cwd: Path, **variables: str) -> subprocess.CompletedProcess[str]:
     """Fail, showing the output, unless the command succeeds."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
+    inherited["DATALOADER_NO_EXTENSIONS"] = os.environ.get("DATALOADER_NO_EXTENSIONS", "")
     result = subprocess.run(
         command, cwd=cwd, env=inherited | variables, capture_output=True, encoding="utf-8"
     )

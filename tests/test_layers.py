@@ -24,7 +24,9 @@ MAY_IMPORT = {
     "_api": BELOW_DISPATCH | {"_requests", "_views", "_tier", "stores", "codec", "_compiled"},
     "testing": BELOW_DISPATCH | {"_api"},
 }
-PUBLIC = {"dataloader"} | {f"dataloader.{name}" for name in ("codec", "errors", "stores", "testing")}
+PUBLIC = {"dataloader"} | {
+    f"dataloader.{name}" for name in ("codec", "errors", "stores", "testing")
+}
 
 
 def modules_in(folder):

@@ -15,7 +15,7 @@ from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require
 from dataloader._base.reports import Observer, State, Stats
 from dataloader._compiled import COMPILED
 from dataloader._core.cache import ABSENT, NOT_FOUND
-from dataloader._dispatch.breaker import health_of
+from dataloader._dispatch.breaker import state_of
 from dataloader._requests import change
 from dataloader._requests.read_ahead import read_ahead
 from dataloader._requests.refresh import refresh
@@ -142,6 +142,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         if ahead is not None:
             check_count("ahead", ahead)
             refuse_bare_text(items)
+            items = items if isinstance(items, AsyncIterable) else iter(items)
             return read_ahead(self._bind, self._key_of, items, ahead, return_exceptions, background)
         if isinstance(items, AsyncIterable) and not isinstance(items, Iterable):
             raise TypeError(
@@ -178,7 +179,7 @@ class DataLoader(Binding, Generic[Item, Value]):
             pending=table.pending(),
             running=sum(call.holds_slot for call in list(dispatcher.calls)) if dispatcher else 0,
             multiplexing=self._multiplexing.on,
-            breaker=None if breaker is None else health_of(breaker).state(now),
+            breaker=None if breaker is None else state_of(breaker).state(now),
         )
 
     def observe(self, observer: Observer) -> None:

@@ -16,9 +16,9 @@ cdef class Admission:
     cdef dict _queued_at
 
     cpdef refusal(self, Job job)
-    cpdef submit(self, Job job, bint first)
+    cpdef submit(self, Job job, bint is_returning)
     cpdef bint confirm(self, Job job) except -1
     cpdef note_start(self, Job job)
     cpdef withdraw(self, Job job, bint is_queued)
     @cython.locals(line=Line)
-    cdef _join_line(self, Job job, bint first)
+    cdef _join_line(self, Job job, bint is_returning)

@@ -36,8 +36,8 @@ class Admission:
             self._leave_line(job)
         self.pace = ledger.pace_on(self._runtime)
         self._gates = (self.slots, self.pace)
-        for job, first in waiting:
-            self._join_line(job, first)
+        for job, is_returning in waiting:
+            self._join_line(job, is_returning)
         return self.pace
 
     def pause(self, seconds: float, owner: object) -> None:
@@ -59,15 +59,15 @@ class Admission:
     def refuses_all(self) -> bool:
         return self.circuit is not None and self.circuit.is_open()
 
-    def submit(self, job: Job, first: bool) -> None:
+    def submit(self, job: Job, is_returning: bool) -> None:
         """Have the job started, now or when its turn comes."""
         if self.circuit is not None:
-            self.circuit.add(job)
+            self.circuit.note_waiting(job)
         if self.pace is None and not self.slots.lines and self.slots.admits(job):
             self.slots.enter(job)
             job.owner.start(job)
             return
-        self._join_line(job, first)
+        self._join_line(job, is_returning)
         # Behind a full set of slots, only a job that may borrow one changes anything.
         if self.pace is not None or job.links is not None or self.slots.admits(job):
             self._gates[-1].serve()
@@ -75,7 +75,7 @@ class Admission:
     def confirm(self, job: Job) -> bool:
         """The call is about to begin. False if it has to wait after all."""
         if self.circuit is not None:
-            self.circuit.remove(job)
+            self.circuit.note_gone(job)
         return self.pace is None or self.pace.confirm(job)
 
     def note_start(self, job: Job) -> None:
@@ -90,7 +90,7 @@ class Admission:
     def withdraw(self, job: Job, is_queued: bool) -> None:
         """Forget a job that will not be sent as it is."""
         if self.circuit is not None:
-            self.circuit.remove(job)
+            self.circuit.note_gone(job)
         if is_queued:
             self._leave_line(job)
         if self.pace is not None:
@@ -98,11 +98,11 @@ class Admission:
             self.pace.leave(job)
             self.pace.serve_soon()
 
-    def _join_line(self, job: Job, first: bool) -> None:
+    def _join_line(self, job: Job, is_returning: bool) -> None:
         line: Any = self.slots.lines.get(self._gates)
         if line is None:
             line = Line(self._gates)
-        line.add(job, first)
+        line.add(job, is_returning)
         if self.pace is not None:
             self._queued_at[job] = self.pace.time_shut()
 

@@ -13,7 +13,7 @@ from dataloader._runtime.runtime import Runtime
 from dataloader.errors import SourceDown
 
 
-class Health:
+class SourceState:
     """What is known of one source. Loops and threads share one."""
 
     def __init__(self, failures: int, reset: float) -> None:
@@ -44,7 +44,8 @@ class Health:
                 tester = self._tester = job, runtime
             # The test could never pass if its own loads were refused.
             caller = current_call.get()
-            asking = (job,) if caller is None else (job, caller.job)
+            is_callback = caller is not None and caller.job.call is caller
+            asking = (job, caller.job) if caller and is_callback else (job,)
             return any(tester[0] in reached_from(each, forward=False) for each in asking)
 
     def refusal(self) -> SourceDown:
@@ -65,8 +66,9 @@ class Health:
             if self._open_until is not None and not self.is_tester(job):
                 return []  # it began before the breaker opened, so it is old news
             self._failures = 0 if failure is None else self._failures + 1
-            self._last_failure, self._tester = failure, None
             is_open = self._failures >= self._limit
+            # Only while it is needed, as its traceback keeps the loader alive.
+            self._last_failure, self._tester = failure if is_open else None, None
             self._open_until = now + self._reset if is_open else None
             return list(self._circuits) if is_open else []
 
@@ -81,49 +83,49 @@ class Breaker:
 
     failures: int = 5
     reset: float = 30
-    _health: Health = field(init=False, repr=False)
+    _source: SourceState = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_count("Breaker's failures", self.failures)
         check_finite_seconds("Breaker's reset", self.reset)
-        object.__setattr__(self, "_health", Health(self.failures, self.reset))
+        object.__setattr__(self, "_source", SourceState(self.failures, self.reset))
 
 
-def health_of(breaker: Breaker) -> Health:
-    return breaker._health
+def state_of(breaker: Breaker) -> SourceState:
+    return breaker._source
 
 
 class Circuit:
     """One loader's side of a breaker: the jobs to fail if it opens."""
 
     def __init__(self, breaker: Breaker, runtime: Runtime) -> None:
-        self._health, self._runtime = health_of(breaker), runtime
+        self._source, self._runtime = state_of(breaker), runtime
         self._waiting: dict[Job, None] = {}
-        self._health.connect(self)
+        self._source.connect(self)
 
     def is_open(self) -> bool:
-        return self._health.state(self._runtime.shared_now()) == "open"
+        return self._source.state(self._runtime.shared_now()) == "open"
 
     def refusal(self, job: Job) -> SourceDown | None:
-        return None if self._health.lets_through(job, self._runtime) else self._health.refusal()
+        return None if self._source.lets_through(job, self._runtime) else self._source.refusal()
 
-    def add(self, job: Job) -> None:
+    def note_waiting(self, job: Job) -> None:
         self._waiting[job] = None
 
-    def remove(self, job: Job) -> None:
+    def note_gone(self, job: Job) -> None:
         self._waiting.pop(job, None)
 
     def record(self, job: Job, failure: Exception | None) -> None:
-        for circuit in self._health.record(job, failure, self._runtime.shared_now()):
+        for circuit in self._source.record(job, failure, self._runtime.shared_now()):
             if circuit._runtime.is_current():
                 circuit._refuse_waiting()
             elif circuit._waiting:
                 with contextlib.suppress(RuntimeError):  # its loop has closed
                     circuit._runtime.call_from_thread(circuit._refuse_waiting)
 
-    def record_answer(self, job: Job) -> None:
+    def record_refused_batch(self, job: Job) -> None:
         """The source refused this batch, which is no failure. As a test, it has passed."""
-        if self._health.is_tester(job):
+        if self._source.is_tester(job):
             self.record(job, None)
 
     def _refuse_waiting(self) -> None:

@@ -21,13 +21,13 @@ cdef class Dispatcher:
     cdef readonly object request_data, context, settings, stage, ticker
     cdef readonly dict calls
     cdef readonly Py_ssize_t max_pending
-    cdef readonly bint sorts_items, is_closed
+    cdef readonly bint groups_or_weighs, is_closed
     cdef object _launch, _idle
     cdef dict _hosts, _on_close
 
     cpdef set_ticker(self, ticker)
     cpdef release(self, Job job, reason)
-    cpdef submit(self, Job job, bint first=*)
+    cpdef submit(self, Job job, bint is_returning=*)
     cdef bint _needs_singles(self, Job job) except -1
     cpdef begin_fetch(self, Job job)
     cpdef start(self, Job job)

@@ -50,7 +50,7 @@ class Dispatcher:
         self.settings, self._launch = settings, launch
         # What every load reads, where the compiled core finds it in one step.
         self.max_pending = settings.max_pending if settings.max_pending < maxsize else maxsize
-        self.sorts_items = settings.group_by is not None or settings.weight is not None
+        self.groups_or_weighs = settings.group_by is not None or settings.weight is not None
         self.window = Window(settings.max_batch_size, settings.max_batch_weight)
         self.admission = Admission(settings, runtime, counters)
         self.stage: Stage | None = None
@@ -81,7 +81,7 @@ class Dispatcher:
             job.note_reason(reason)
             self.submit(job)
 
-    def submit(self, job: Job, first: bool = False) -> None:
+    def submit(self, job: Job, is_returning: bool = False) -> None:
         if job.phase is ENDED:  # an heir whose callers left as its siblings were sent on
             return
         if self.stage is not None and not job.is_staged:
@@ -93,11 +93,15 @@ class Dispatcher:
             refusal = self.admission.refusal(job)
             if refusal is None:
                 job.advance(QUEUED)
-                self.admission.submit(job, first)
+                self.admission.submit(job, is_returning)
             else:  # not now, in the middle of whatever change made the job ready
                 self.window.seal(job)
                 job.advance(REFUSED)
                 self.runtime.call_soon(self.refuse, job, refusal)
+
+    def resubmit(self, job: Job) -> None:
+        """Ahead of the jobs that have not been sent yet."""
+        self.submit(job, True)
 
     def _needs_singles(self, job: Job) -> bool:
         if self.multiplexing.on or job.is_single:
@@ -165,7 +169,7 @@ class Dispatcher:
             self.send_singly(job)
             return False
         if not self.admission.confirm(job):
-            self.submit(job, True)
+            self.resubmit(job)
             return False
         self.begin_fetch(job)
         job.advance(RUNNING)
@@ -200,12 +204,13 @@ class Dispatcher:
             if circuit.is_open():
                 self.submit(job)  # to be refused now, and not after the wait
                 return
-            circuit.add(job)
+            circuit.note_waiting(job)
         if job.phase is not RESTING:
             job.advance(RESTING)
         job.set_timer(self.runtime.call_later(delay, self._wake, job))
 
     def _wake(self, job: Job) -> None:
+        """For timers: Cython cannot pass a C method as a value."""
         self.submit(job)
 
     def divide(self, job: Job, parts: list[list[Key]], reason: str) -> list[Job]:

@@ -26,4 +26,4 @@ cdef class Line:
     cpdef join_rank(self, rank, Job job)
     cdef leave_rank(self, rank, Job job)
     @cython.locals(gate=Gate)
-    cdef bint is_open_beyond(self, Gate asking, Job job) except -1
+    cdef bint other_gates_admit(self, Gate asking, Job job) except -1

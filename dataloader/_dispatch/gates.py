@@ -55,7 +55,7 @@ class Gate:
             if rank in self._turns:
                 for line in self._turns[rank]:
                     job = line.first(rank)
-                    if line.is_open_beyond(self, job):
+                    if line.other_gates_admit(self, job):
                         return rank, line, job
         return 0, None, None
 
@@ -125,7 +125,7 @@ class Line:
             for gate in self.gates:
                 gate.close_rank(rank, self, not self._queues)
 
-    def is_open_beyond(self, asking: Gate, job: Job) -> bool:
+    def other_gates_admit(self, asking: Gate, job: Job) -> bool:
         for gate in self.gates:  # noqa: SIM110, as a generator cannot be in a C method
             if gate is not asking and not gate.admits(job):
                 return False

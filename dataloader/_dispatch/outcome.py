@@ -57,6 +57,8 @@ def conclude_error(dispatcher: Dispatcher, job: Job, sent: int, error: BaseExcep
         dispatcher.refuse(job, deliverable(error))
         return
     settings, circuit = dispatcher.settings, dispatcher.admission.circuit
+    if len(job.waiters) < sent:
+        job.count_stall(False)
     if isinstance(error, RetryAfter):
         _pause(dispatcher, job, error)
         return
@@ -65,7 +67,7 @@ def conclude_error(dispatcher: Dispatcher, job: Job, sent: int, error: BaseExcep
     )
     splits = not falls_back and matches("split_on", settings.split_on or (), error)
     if circuit is not None and (falls_back or splits):
-        circuit.record_answer(job)
+        circuit.record_refused_batch(job)
     elif circuit is not None:
         circuit.record(job, error)
     if falls_back:
@@ -121,7 +123,7 @@ def _split(dispatcher: Dispatcher, job: Job) -> None:
     keys = list(job.waiters)
     middle = (len(keys) + 1) // 2
     for half in dispatcher.divide(job, [keys[:middle], keys[middle:]], "split"):
-        dispatcher.submit(half, True)
+        dispatcher.resubmit(half)
 
 
 def _pause(dispatcher: Dispatcher, job: Job, request: RetryAfter) -> None:
@@ -132,7 +134,7 @@ def _pause(dispatcher: Dispatcher, job: Job, request: RetryAfter) -> None:
             logger.warning("%s sends nothing for now: %s", dispatcher.settings.label, request)
         dispatcher.refuse(job, request)
     elif _keep_wanted(dispatcher, job, "pause", None):
-        dispatcher.submit(job, True)
+        dispatcher.resubmit(job)
 
 
 def _send_unprocessed(dispatcher: Dispatcher, job: Job, has_stalled: bool) -> None:
@@ -147,4 +149,4 @@ def _send_unprocessed(dispatcher: Dispatcher, job: Job, has_stalled: bool) -> No
     elif has_stalled:
         dispatcher.rest(job, backoff(dispatcher.settings.retry or _USUAL_BACKOFF, job.stalls))
     else:
-        dispatcher.submit(job, True)
+        dispatcher.resubmit(job)

@@ -22,7 +22,7 @@ def fetch_one(dispatcher: Dispatcher, key: Key, waiter: Waiter) -> None:
         if job.is_background:
             _promote(dispatcher, [key])
         return
-    if dispatcher.sorts_items or table.pending() >= dispatcher.max_pending:
+    if dispatcher.groups_or_weighs or table.pending() >= dispatcher.max_pending:
         fetch(dispatcher, [key], waiter)
     else:
         job = dispatcher.window.open_job(None, False)
@@ -51,7 +51,7 @@ def fetch(
             f"{settings.label} has {table.pending()} items pending, and {len(new)} more "
             f"would pass max_pending={settings.max_pending}"
         )
-    groups, weights = _sort(dispatcher, new) if dispatcher.sorts_items else (None, None)
+    groups, weights = _sort(dispatcher, new) if dispatcher.groups_or_weighs else (None, None)
     for key in joining:
         table.batch_of(key).join(key, waiter)
     if joining and not background:
@@ -153,7 +153,7 @@ def _open(dispatcher: Dispatcher, group: Hashable, background: bool) -> Job:
     elif seconds and dispatcher.multiplexing.on and not dispatcher.admission.refuses_all():
         job.set_timer(runtime.call_later(seconds, _release, dispatcher, job, "window"))
         if dispatcher.admission.circuit is not None and dispatcher.stage is None:
-            dispatcher.admission.circuit.add(job)
+            dispatcher.admission.circuit.note_waiting(job)
     else:
         dispatcher.window.hold(job)
         tasks.start_ticking(dispatcher)

@@ -74,4 +74,5 @@ class Ticker:
 
 
 def _resume(dispatcher: Dispatcher) -> None:
+    """For timers: Cython cannot pass a C function as a value."""
     start_ticking(dispatcher)

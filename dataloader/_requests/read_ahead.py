@@ -5,6 +5,7 @@ would make batches as small as the consumer is slow.
 """
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, Final
 
@@ -54,7 +55,11 @@ class Reader:
         self._inbox, self._dispatcher, self._key_of = inbox, inbox.dispatcher, key_of
         self._room = self._ahead = ahead
         self._read_since_held = self._taken_since_turn = 0
-        self._full_batch = max(1, min(self._dispatcher.settings.max_batch_size, ahead // 2))
+        # Where groups or weights cut the batches, sending many at once leaves the fewest partial.
+        size = (
+            ahead if self._dispatcher.groups_or_weighs else self._dispatcher.settings.max_batch_size
+        )
+        self._enough = max(1, min(size, ahead // 2))
         self._held: dict[Key, list[Any]] = {}
         self._has_ended = False
         # It is raised once the items before it have been answered.
@@ -164,7 +169,7 @@ class Reader:
             self._inbox.ask([key], {key: [item]})
             return
         self._held.setdefault(key, []).append(item)
-        if len(self._held) >= self._full_batch:
+        if len(self._held) >= self._enough:
             self._send()
         elif len(self._held) == 1:
             self._inbox.wake()
@@ -180,9 +185,15 @@ class Reader:
         held, self._held = self._held, {}
         try:
             if held:
-                self._inbox.ask([key for key, items in held.items() for _ in items], held)
+                self._ask(held)
         except Exception as error:
+            with suppress(Exception):  # the items before the bad one are still answered
+                for key, items in held.items():
+                    self._ask({key: items})
             self._end(error)
+
+    def _ask(self, held: dict[Key, list[Any]]) -> None:
+        self._inbox.ask([key for key, items in held.items() for _ in items], held)
 
     def _end(self, error: Exception | None, sends: bool = True) -> None:
         if not self._has_ended:

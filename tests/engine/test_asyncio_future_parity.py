@@ -204,7 +204,11 @@ async def test_an_exception_that_nobody_reads_is_logged(caplog):
 def test_a_callback_that_stops_the_loop_leaves_the_others_first_in_the_queue():
     async def prepare():
         kind = Ours()
-        for callback in (lambda _: sys.exit(), lambda _: order.append(2), lambda _: order.append(3)):
+        for callback in (
+            lambda _: sys.exit(),
+            lambda _: order.append(2),
+            lambda _: order.append(3),
+        ):
             kind.finished(None).add_done_callback(callback)
         loop.call_soon(order.append, 4)
 
@@ -244,7 +248,10 @@ def test_a_million_loads_leave_no_reference_and_no_memory():
         return [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
 
     async def main():
-        (counts, blocks), (later_counts, later_blocks) = await held_after(10), await held_after(1000)
+        (counts, blocks), (later_counts, later_blocks) = (
+            await held_after(10),
+            await held_after(1000),
+        )
         assert later_counts == counts
         assert later_blocks - blocks < 500
 

@@ -145,13 +145,13 @@ async def test_batches_that_waited_for_slots_do_not_start_in_a_burst(open_loader
     assert held.batches == [[1], [2]]
 
 
-async def test_loaders_that_share_one_take_turns_in_order(open_loader, timed, clock):
+async def test_loaders_that_share_one_take_turns(open_loader, timed, clock):
     rate = Rate(calls=1)
     one, other = [await open_loader(timed, rate=rate, max_batch_size=1) for _ in range(2)]
     for loader, item in [(one, 0), (other, 1), (one, 2), (one, 3), (other, 4)]:
         await ask(loader, item)
     await clock.advance(4)
-    assert timed.starts == [(item, [item]) for item in range(5)]
+    assert timed.starts == [(0, [0]), (1, [1]), (2, [2]), (3, [4]), (4, [3])]
 
 
 async def test_a_loader_with_no_free_slot_does_not_hold_up_another(open_loader, held, timed, clock):

@@ -30,7 +30,9 @@ async def test_each_call_is_recorded_with_its_reason_and_line(open_loader, held,
         ([2], "split"),
         ([3], "retry"),
     ]
-    assert {(call.name, call.filename, call.lineno) for call in calls} == {("users", __file__, line)}
+    assert {(call.name, call.filename, call.lineno) for call in calls} == {
+        ("users", __file__, line)
+    }
     header, first, *others = str(calls).splitlines()
     assert header.split()[:4] == ["loader", "calls", "items", "reason"]
     assert (first.split()[:4], len(others)) == (["users", "1", "2", "full"], 3)
@@ -48,7 +50,9 @@ async def test_five_loads_in_turn_are_an_n_plus_one(open_loader, source, read):
         calls.assert_no_n_plus_one()
 
 
-@pytest.mark.parametrize("options", [{"multiplex": False}, {"max_batch_size": 1}, {"group_by": str}])
+@pytest.mark.parametrize(
+    "options", [{"multiplex": False}, {"max_batch_size": 1}, {"group_by": str}]
+)
 async def test_single_calls_that_were_asked_together_are_none(open_loader, source, options):
     loader = await open_loader(source, **options)
     with testing.record() as calls:

@@ -125,7 +125,10 @@ def test_a_plain_callback_may_load_what_other_waiting_batches_need(slots):
 
 
 def test_a_cycle_is_an_error():
-    with DataLoader(lambda items, emit: loader.load(1).result()) as loader, pytest.raises(LoadCycle):
+    with (
+        DataLoader(lambda items, emit: loader.load(1).result()) as loader,
+        pytest.raises(LoadCycle),
+    ):
         loader.load(1).result()
 
 
