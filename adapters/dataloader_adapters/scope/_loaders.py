@@ -1,17 +1,26 @@
-"""`Loaders` and `@loader`, and the record of which scopes the running code is inside."""
+"""`Loaders`, and the record of which scopes the running code is inside."""
 
 import asyncio
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+)
 from contextvars import Context, ContextVar, copy_context
-from typing import Any, Generic, Self, TypeVar, overload
+from threading import get_ident
+from typing import Any, Self, TypeVar
 
 import anyio
 
 from dataloader import DataLoader, LoaderClosed
 
-Built = TypeVar("Built", bound=DataLoader[Any, Any])
+Request = TypeVar("Request")
+Factory = Callable[
+    [Request], AbstractAsyncContextManager["Loaders"] | AbstractContextManager["Loaders"]
+]
 
 # Innermost first. It is edited by value, not reset by token, because a scope that is entered in
 # an async generator may be left in another task.
@@ -21,17 +30,21 @@ _entered: ContextVar[tuple["Loaders", ...]] = ContextVar("dataloader_scopes", de
 class _Life:
     """A scope's own state, kept apart from the attributes that a subclass chooses."""
 
-    __slots__ = ("built", "closed", "context", "on_trio")
+    __slots__ = ("built", "closed", "context", "on_trio", "thread")
 
     def __init__(self) -> None:
         self.built: list[DataLoader[Any, Any]] = []
         self.context: Context | None = None
         self.closed = False
         self.on_trio = False
+        self.thread: int | None = None  # set by a plain `with`, whose loaders have no loop
 
 
 class Loaders:
-    """The loaders of one request. Subclass it, add `@loader` methods, and use `async with`."""
+    """The loaders of one request. Subclass it, add `@loader` methods, and use `async with`.
+
+    Where no event loop runs, a plain `with` runs the loaders in the caller's thread.
+    """
 
     _loaders_life: _Life
 
@@ -50,7 +63,8 @@ class Loaders:
             if isinstance(scope, cls):
                 return scope
         raise LookupError(
-            f"no {cls.__name__} is current: run this inside `async with {cls.__name__}(...)`, "
+            f"no {cls.__name__} is current: run this inside `async with {cls.__name__}(...)` "
+            "(a plain `with` where no event loop runs), "
             "or under a middleware or schema extension that enters one"
         )
 
@@ -65,6 +79,8 @@ class Loaders:
         Cancellation does not cut the wait short, so what the calls use is free afterwards.
         """
         life = self._loaders_life
+        if life.thread is not None:
+            return _close_without_loop(life)
         life.closed = True
         if not life.built:
             return
@@ -82,23 +98,11 @@ class Loaders:
                 for built in life.built:
                     closing.start_soon(close, built)
         life.built.clear()
-        if failures:
-            for other in failures[1:]:
-                failures[0].add_note(f"another loader failed to close too: {other!r}")
-            raise failures[0]
+        _raise_first(failures)
 
     async def __aenter__(self) -> Self:
-        life = self._loaders_life
-        if life.context is not None or life.closed:
-            raise RuntimeError(
-                f"this {type(self).__name__} has been used already: make a new one for each request"
-            )
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            life.on_trio = True
-        make_current(self)
-        life.context = copy_context()
+        _begin(self)
+        self._loaders_life.on_trio = asyncio._get_running_loop() is None
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -107,45 +111,76 @@ class Loaders:
         finally:
             step_out(self)
 
-
-class loader(Generic[Built]):
-    """Makes a method of a `Loaders` an attribute: a loader built at first use, closed with it."""
-
-    def __init__(self, build: Callable[[Any], Built]) -> None:
-        if inspect.iscoroutinefunction(build):
-            raise TypeError(
-                f"@loader needs a plain method that returns a DataLoader: {build.__name__} is async"
+    def __enter__(self) -> Self:
+        if loop_is_running():
+            raise RuntimeError(
+                f"an event loop is running in this thread, which `with {type(self).__name__}(...)` "
+                "would block: use `async with`"
             )
-        self._build = build
-        self.__doc__ = build.__doc__
+        _begin(self)
+        self._loaders_life.thread = get_ident()
+        return self
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    def __exit__(self, *exc_info: object) -> None:
+        try:
+            _close_without_loop(self._loaders_life)
+        finally:
+            step_out(self)
 
-    @overload
-    def __get__(self, scope: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(self, scope: Loaders, owner: type | None = None) -> Built: ...
-    def __get__(self, scope: Loaders | None, owner: type | None = None) -> Self | Built:
-        if scope is None:
-            return self
-        label = f"{type(scope).__name__}.{self._name}"
-        if not isinstance(scope, Loaders):
-            raise TypeError(f"{label} is a @loader, so its class must derive from Loaders")
-        life = scope._loaders_life
-        if life.closed:
-            raise LoaderClosed(f"{label} was used after its scope closed")
-        if life.context is None:
-            raise RuntimeError(f"{label} was used before its scope was entered with `async with`")
-        # A copy, because one builder may use another and a context cannot be entered twice.
-        built = life.context.copy().run(self._build, scope)
-        if not isinstance(built, DataLoader):
-            raise TypeError(f"{label} must return a DataLoader, not {type(built).__name__}")
-        life.built.append(built)
-        if life.on_trio:
-            _enter_now(built, label)
-        vars(scope)[self._name] = built  # later reads find it without calling this
-        return built
+
+def _begin(scope: Loaders) -> None:
+    life = scope._loaders_life
+    if life.context is not None or life.closed:
+        raise RuntimeError(
+            f"this {type(scope).__name__} has been used already: make a new one for each request"
+        )
+    make_current(scope)
+    life.context = copy_context()
+
+
+def _close_without_loop(life: _Life) -> None:
+    life.closed = True
+    failures = []
+    for built in life.built:
+        try:
+            built.__exit__(None, None, None)
+        except Exception as error:
+            failures.append(error)
+    life.built.clear()
+    _raise_first(failures)
+
+
+def _raise_first(failures: list[Exception]) -> None:
+    if failures:
+        for other in failures[1:]:
+            failures[0].add_note(f"another loader failed to close too: {other!r}")
+        raise failures[0]
+
+
+def build_in(scope: Loaders, label: str, build: Callable[[], object]) -> DataLoader[Any, Any]:
+    """Build a loader that lasts as long as `scope`."""
+    life = scope._loaders_life
+    if life.closed:
+        raise LoaderClosed(f"{label} was used after its scope closed")
+    if life.context is None:
+        raise RuntimeError(
+            f"{label} was used before its scope was entered with `async with` or `with`"
+        )
+    if life.thread not in (None, get_ident()):
+        raise RuntimeError(
+            f"{label} belongs to the thread that entered its scope with a plain `with`: "
+            "give each thread a scope of its own"
+        )
+    # A copy, because one builder may use another and a context cannot be entered twice.
+    built = life.context.copy().run(build)
+    if not isinstance(built, DataLoader):
+        raise TypeError(f"{label} must return a DataLoader, not {type(built).__name__}")
+    if life.thread is not None:
+        built.__enter__()
+    life.built.append(built)
+    if life.on_trio:
+        _enter_now(built, label)
+    return built
 
 
 def _enter_now(built: DataLoader[Any, Any], label: str) -> None:
@@ -177,6 +212,24 @@ def current_scopes() -> tuple[Loaders, ...]:
     return _entered.get()
 
 
+def loop_is_running() -> bool:
+    if asyncio._get_running_loop() is not None:
+        return True
+    try:
+        anyio.current_time()  # it knows of Trio
+    except RuntimeError:
+        return False
+    return True
+
+
+def in_scope_without_loop() -> bool:
+    """Whether the caller is inside a scope that was entered with a plain `with`."""
+    for scope in _entered.get():
+        if scope._loaders_life.thread is not None:
+            return not loop_is_running()
+    return False
+
+
 def clear_current_scopes() -> None:
     for scope in _entered.get():
         scope.clear_all()
@@ -195,8 +248,31 @@ async def enter(stack: AsyncExitStack, made: object) -> Loaders:
     scope = made
     if isinstance(made, AbstractAsyncContextManager):
         scope = await stack.enter_async_context(made)
-    if not isinstance(scope, Loaders):
-        raise TypeError(f"factory must give a Loaders instance, not {scope!r}")
+    elif isinstance(made, AbstractContextManager):
+        scope = stack.enter_context(made)
+    scope = _require_scope(scope)
     if not was_entered(scope):
         await stack.enter_async_context(scope)
     return scope
+
+
+def enter_without_loop(stack: ExitStack, made: object) -> Loaders:
+    """As `enter`, with a plain `with`."""
+    scope = made
+    if isinstance(made, AbstractContextManager):
+        scope = stack.enter_context(made)
+    elif isinstance(made, AbstractAsyncContextManager):
+        raise TypeError(
+            "factory gave an async context manager, and no event loop is running: "
+            "return a Loaders, or write the factory with `@contextmanager`"
+        )
+    scope = _require_scope(scope)
+    if not was_entered(scope):
+        stack.enter_context(scope)
+    return scope
+
+
+def _require_scope(given: object) -> Loaders:
+    if not isinstance(given, Loaders):
+        raise TypeError(f"factory must give a Loaders instance, not {given!r}")
+    return given

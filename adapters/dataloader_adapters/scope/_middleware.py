@@ -1,10 +1,10 @@
 """A scope for each request, on ASGI and on aiohttp."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from dataloader_adapters.scope._loaders import Loaders, check_factory, enter
+from dataloader_adapters.scope._loaders import Factory, check_factory, enter
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler, Middleware
@@ -20,7 +20,7 @@ class ASGIMiddleware:
     def __init__(
         self,
         app: Callable[[Any, Any, Any], Awaitable[None]],
-        factory: Callable[[Any], AbstractAsyncContextManager[Loaders]],
+        factory: Factory[Any],
     ) -> None:
         check_factory(factory)
         self._app = app
@@ -34,9 +34,7 @@ class ASGIMiddleware:
             await self._app(scope, receive, send)
 
 
-def aiohttp_middleware(
-    factory: Callable[["Request"], AbstractAsyncContextManager[Loaders]],
-) -> "Middleware":
+def aiohttp_middleware(factory: "Factory[Request]") -> "Middleware":
     """A middleware that runs each handler inside `factory(request)`."""
     from aiohttp import web  # here, so that an ASGI application does not pay for the import
 

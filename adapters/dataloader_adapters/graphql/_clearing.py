@@ -5,17 +5,10 @@ from contextlib import AsyncExitStack
 from inspect import isawaitable
 from typing import Any, TypeVar
 
+from graphql import GraphQLResolveInfo, OperationType, version_info
+
 from dataloader_adapters.scope import Loaders
 from dataloader_adapters.scope._loaders import clear_current_scopes, make_current, was_entered
-
-try:
-    from graphql import GraphQLResolveInfo, OperationType, version_info
-except ImportError as error:
-    raise ImportError(
-        f"{__name__} needs an extra: pip install 'dataloader-engine[graphql]'"
-    ) from error
-
-__all__ = ["mutation_middleware", "per_event"]
 
 Event = TypeVar("Event")
 

@@ -1,40 +1,31 @@
 """A Strawberry schema extension that gives each operation its own loaders."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, ExitStack, aclosing
 from functools import partial, update_wrapper, wraps
 from threading import Lock
 from typing import Any
 from weakref import WeakSet, ref
 
-from dataloader_adapters.scope import Loaders
+from graphql import ExperimentalIncrementalExecutionResults, default_field_resolver
+from strawberry import Schema
+from strawberry.extensions import SchemaExtension
+from strawberry.utils.await_maybe import await_maybe
+
+from dataloader_adapters.graphql import mutation_middleware, per_event
 from dataloader_adapters.scope._loaders import (
+    Factory,
     check_factory,
     current_scopes,
     enter,
+    enter_without_loop,
+    loop_is_running,
     make_current,
     step_out,
 )
 
-try:
-    from strawberry import Schema
-    from strawberry.extensions import SchemaExtension
-    from strawberry.utils.await_maybe import await_maybe
-except ImportError as error:
-    raise ImportError(
-        f"{__name__} needs an extra: pip install 'dataloader-engine[strawberry]'"
-    ) from error
 
-from graphql import ExperimentalIncrementalExecutionResults, default_field_resolver
-
-from dataloader_adapters.graphql import mutation_middleware, per_event
-
-__all__ = ["loaders_extension"]
-
-
-def loaders_extension(
-    factory: Callable[[Any], AbstractAsyncContextManager[Loaders]],
-) -> type[SchemaExtension]:
+def loaders_extension(factory: Factory[Any]) -> type[SchemaExtension]:
     """An extension that runs each operation, to its last payload, inside `factory(context)`.
 
     The loaders are cleared around each root mutation field and each event of a subscription.
@@ -47,6 +38,14 @@ def loaders_extension(
     return LoadersExtension
 
 
+class _OperationHook:
+    """Strawberry looks the hook up for each operation, and `execute_sync` refuses an async one."""
+
+    def __get__(self, extension: "_Operation | None", owner: "type[_Operation]") -> Any:
+        hook = owner._on_loop if loop_is_running() else owner._without_loop
+        return hook.__get__(extension, owner)
+
+
 class _Operation(SchemaExtension):
     """Strawberry makes one for each operation."""
 
@@ -56,7 +55,15 @@ class _Operation(SchemaExtension):
     # Weak, so that a reader who drops the payloads unread still ends the scope.
     _deferred: "ref[AsyncGenerator[Any, None]] | None" = None
 
-    async def on_operation(self) -> AsyncIterator[None]:
+    on_operation = _OperationHook()
+
+    def _without_loop(self) -> Iterator[None]:
+        _adapt(self.execution_context.schema)
+        with ExitStack() as stack:
+            self._scope = enter_without_loop(stack, self.make_scope(self.execution_context.context))
+            yield
+
+    async def _on_loop(self) -> AsyncIterator[None]:
         _adapt(self.execution_context.schema)
         async with AsyncExitStack() as stack:
             self._scope = await enter(stack, self.make_scope(self.execution_context.context))

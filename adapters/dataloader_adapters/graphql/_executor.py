@@ -1,0 +1,87 @@
+"""`BatchingExecutor`: where graphql-core hands an operation over to the walk."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from graphql import GraphQLField, GraphQLObjectType, MiddlewareManager
+from graphql.pyutils import is_awaitable
+
+from dataloader_adapters.graphql._clearing import mutation_middleware
+from dataloader_adapters.graphql._fields import Field, Resolver, Style, shortcut
+from dataloader_adapters.graphql._versions import Details, StockExecutor
+from dataloader_adapters.graphql._walk import Walk
+from dataloader_adapters.scope._loaders import in_scope_without_loop
+
+
+class BatchingExecutor(StockExecutor):
+    """A graphql-core executor that resolves each field for all its parents at once.
+
+    Inside a plain `with` scope it needs no event loop, and returns the finished result.
+    Cancelling an operation cancels its tasks and loads, and waits for the tasks to end.
+    """
+
+    _no_loop = False
+
+    def prepare(self, needs_stock: bool, serially: bool) -> bool:
+        self._no_loop = in_scope_without_loop()
+        if self._no_loop:
+            self.is_awaitable = is_awaitable  # that of `execute_sync` is always false
+            return True
+        if needs_stock and serially:
+            self.middleware_manager = _Clearing(self.middleware_manager or MiddlewareManager())
+        return not needs_stock
+
+    def execute_batched(
+        self, root_type: GraphQLObjectType, root: Any, fields: dict[str, Details], serially: bool
+    ) -> Any:
+        planned = self._plan(root_type, fields, clearing=serially)
+        return Walk(self, self._plan, self._no_loop).run(planned, root, serially)
+
+    def _plan(
+        self, parent_type: GraphQLObjectType, fields: dict[str, Details], clearing: bool = False
+    ) -> list[Field]:
+        planned = []
+        for key, details in fields.items():
+            node = self.nodes_of(details)[0]
+            if (definition := self.definition_of(parent_type, node)) is None:
+                continue
+            own = definition.resolve or self.field_resolver
+            resolve = _with_middleware(self.middleware_manager, own)
+            if clearing:
+                resolver = Resolver(Style.INFO, partial(mutation_middleware, resolve))
+            elif resolve is own:
+                resolver = self._shortcut(own, definition, node.name.value, parent_type)
+            else:
+                resolver = Resolver(Style.INFO, resolve)
+            planned.append(Field(self, parent_type, key, details, definition, resolver))
+        return planned
+
+    def _shortcut(
+        self,
+        resolve: Callable[..., Any],
+        definition: GraphQLField,
+        name: str,
+        parent_type: GraphQLObjectType,
+    ) -> Resolver:
+        return shortcut(resolve, name, parent_type)
+
+
+def _with_middleware(
+    manager: MiddlewareManager | None, resolve: Callable[..., Any]
+) -> Callable[..., Any]:
+    # The executor clears the loaders itself, so our middleware need not slow every field.
+    if not manager or getattr(manager, "middlewares", None) == (mutation_middleware,):
+        return resolve
+    return manager.get_field_resolver(resolve)
+
+
+class _Clearing(MiddlewareManager):
+    """Keeps the clearing rules in a mutation that is left to the stock executor."""
+
+    def __init__(self, inner: MiddlewareManager) -> None:
+        super().__init__(mutation_middleware)
+        self._inner = inner
+
+    def get_field_resolver(self, field_resolver: Callable[..., Any]) -> Callable[..., Any]:
+        return super().get_field_resolver(self._inner.get_field_resolver(field_resolver))

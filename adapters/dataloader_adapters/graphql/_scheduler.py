@@ -1,0 +1,200 @@
+"""Runs an operation's steps as their values arrive, on asyncio or with no event loop."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import suppress
+from contextvars import Context
+from types import CoroutineType, GeneratorType
+from typing import Any
+
+from graphql import FieldNode
+
+from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
+from dataloader_adapters.graphql._response import Response
+from dataloader_adapters.graphql._slots import Rows, Slots
+from dataloader_adapters.graphql._wait import Then, Wait
+
+# A callback on every future would cost more than the rest of a fast field. So a failure that
+# makes the other rows pointless is looked for only in a wait that has lasted this many seconds.
+PATIENCE = 0.02
+
+_NEVER_AWAITABLE = frozenset({str, int, float, bool, type(None), list, tuple, dict})
+
+
+class Scheduler:
+    def __init__(
+        self, response: Response, is_awaitable: Callable[[Any], bool], no_loop: bool
+    ) -> None:
+        self.no_loop = no_loop
+        self._response = response
+        self._is_awaitable = is_awaitable
+        self._steps: deque[tuple[Context, Callable[..., None], tuple[Any, ...]]] = deque()
+        self._waits: dict[Wait, asyncio.TimerHandle | None] = {}
+        self._unstarted: list[Wait] = []
+        self._tasks: dict[Wait, list[Any]] = {}
+        self._unwanted: list[Any] = []
+        self._prunings = 0
+        self._wake: asyncio.Future[None] | None = None
+
+    def awaitable(self, values: list[Any], kinds: set[type]) -> Rows:
+        """The indices of the awaitables among `values`, whose types are `kinds`."""
+        if kinds <= _NEVER_AWAITABLE:
+            return ()
+        suspects = {kind for kind in kinds if hasattr(kind, "__await__") or kind is GeneratorType}
+        if not suspects:
+            return ()
+        is_awaitable = self._is_awaitable
+        if any(issubclass(kind, Handle) for kind in suspects):
+            self.no_loop = True  # with no scope, `with loader:` shows only in its handles
+            is_awaitable = _is_awaitable_or_handle(is_awaitable)
+        if len(kinds) == 1 and GeneratorType not in kinds:
+            return range(len(values)) if is_awaitable(values[0]) else ()
+        return [i for i, each in enumerate(values) if type(each) in suspects and is_awaitable(each)]
+
+    def wait(
+        self,
+        nodes: list[FieldNode],
+        slots: Slots,
+        rows: Rows,
+        values: list[Any],
+        pending: Rows,
+        then: Then,
+    ) -> None:
+        wait = Wait(self, self._response, nodes, slots, rows, values, pending, then)
+        self._waits[wait] = None
+        self._unstarted.append(wait)
+
+    def soon(self, context: Context, step: Callable[..., None], /, *arguments: Any) -> None:
+        self._steps.append((context, step, arguments))
+        if self._wake is not None and not self._wake.done():
+            self._wake.set_result(None)
+
+    def ended(self, wait: Wait, unwanted: list[Any]) -> None:
+        if (timer := self._waits.pop(wait)) is not None:
+            timer.cancel()
+        if unwanted:
+            self._unwanted += unwanted
+        else:
+            self._tasks.pop(wait, None)
+
+    def run(self, turns: Iterator[bool]) -> Any:
+        """The data, or a coroutine that gives it. Each turn starts when the last has finished."""
+        try:
+            if not self._run_steps(turns):
+                if not self.no_loop:
+                    return self._run_on_loop(turns)
+                self._run_without_loop(turns)
+        except BaseException:
+            self._give_up(cancel=True)
+            raise
+        return self._response.result()
+
+    def _run_steps(self, turns: Iterator[bool]) -> bool:
+        """Do all that can be done without waiting. Returns whether that was everything."""
+        steps = self._steps
+        while True:
+            while steps:
+                context, step, arguments = steps.popleft()
+                context.run(step, *arguments)
+            if self._waits:
+                return False
+            if not next(turns, False):
+                return True
+
+    def _review_waits(self, futures: type, spawn: Callable[[Any, Context], Any]) -> list[Wait]:
+        """Start the new waits and return them, and let the others skip the rows that have died."""
+        started, self._unstarted = self._unstarted, []
+        for wait in started:
+            self._tasks[wait] = wait.start(futures, spawn)
+        if self._prunings != self._response.prunings:
+            self._prunings = self._response.prunings
+            for wait in self._waits:
+                wait.advance()
+        return started
+
+    async def _run_on_loop(self, turns: Iterator[bool]) -> dict[str, Any]:
+        def spawn(awaitable: Any, context: Context) -> asyncio.Task[Any]:
+            return loop.create_task(_as_coroutine(awaitable), context=context)
+
+        try:
+            loop = asyncio.get_running_loop()
+            while not self._run_steps(turns):
+                for wait in self._review_waits(asyncio.Future, spawn):
+                    if wait.can_end_early:
+                        self._waits[wait] = loop.call_later(PATIENCE, wait.listen_to_all)
+                if not self._steps:
+                    self._wake = loop.create_future()
+                    await self._wake
+            if self._unwanted:
+                # Cancelled before its first step, a task would drop a coroutine that it wraps.
+                await asyncio.sleep(0)
+        except BaseException as error:
+            if (running := self._give_up(cancel=True)) and not isinstance(error, GeneratorExit):
+                await asyncio.wait(running)
+            raise
+        # Another loader may have given a future that is unwanted here to other operations too.
+        if self._unwanted and (running := self._give_up(cancel=False)):
+            await asyncio.wait(running)
+        return self._response.result()
+
+    def _run_without_loop(self, turns: Iterator[bool]) -> None:
+        def spawn(awaitable: Any, context: Context) -> LooplessTask:
+            return LooplessTask(_as_coroutine(awaitable), context, self.soon)
+
+        while not self._run_steps(turns):
+            self._review_waits(Handle, spawn)
+            if not self._steps:
+                # No resolver can run, so no batch can grow: send what the oldest wait needs.
+                awaited = next(iter(self._waits)).awaited
+                handle = awaited.awaited if isinstance(awaited, LooplessTask) else awaited
+                try:
+                    handle.result()
+                except Exception:
+                    if not handle.done():  # else its field will report it
+                        raise
+        self._give_up(cancel=True)
+
+    def _give_up(self, cancel: bool) -> list[Any]:
+        """Drop what is unfinished, quietly. Returns the tasks that have yet to end."""
+        running = [task for tasks in self._tasks.values() for task in tasks if not task.done()]
+        if not cancel:
+            for task in running:
+                task.cancel()
+        for wait, timer in self._waits.items():
+            self._unwanted += wait.values
+            if timer is not None:
+                timer.cancel()
+        _drop(self._unwanted, cancel)
+        self._waits, self._tasks, self._unwanted = {}, {}, []
+        return running
+
+
+def _is_awaitable_or_handle(is_awaitable: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, Handle) or is_awaitable(value)
+
+
+def _as_coroutine(awaitable: Any) -> Coroutine[Any, Any, Any]:
+    return awaitable if type(awaitable) is CoroutineType else _awaiting(awaitable)
+
+
+async def _awaiting(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def _drop(value: Any, cancel: bool) -> None:
+    """Leave nothing in `value` to be logged as never awaited, or as never retrieved."""
+    if type(value) in (list, tuple):
+        for each in value:
+            _drop(each, cancel)
+    elif type(value) is CoroutineType:
+        value.close()
+    elif isinstance(value, (asyncio.Future, Handle, LooplessTask)):
+        if value.done():
+            with suppress(Exception, asyncio.CancelledError):
+                _drop(value.result(), cancel)
+            return
+        if cancel:
+            value.cancel()
+        if isinstance(value, asyncio.Future):
+            value.add_done_callback(lambda done: _drop(done, cancel))
