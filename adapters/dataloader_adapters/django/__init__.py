@@ -16,6 +16,7 @@ from dataloader_adapters.django._factories import (
     by_relationship,
     paged,
 )
+from dataloader_adapters.django._middleware import django_middleware
 
 __all__ = [
     "Page",
@@ -24,6 +25,7 @@ __all__ = [
     "by_foreign_key",
     "by_key",
     "by_relationship",
+    "django_middleware",
     "orm_callback",
     "paged",
 ]

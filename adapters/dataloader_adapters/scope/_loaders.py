@@ -30,7 +30,7 @@ _entered: ContextVar[tuple["Loaders", ...]] = ContextVar("dataloader_scopes", de
 class _Life:
     """A scope's own state, kept apart from the attributes that a subclass chooses."""
 
-    __slots__ = ("built", "closed", "context", "on_trio", "thread")
+    __slots__ = ("built", "closed", "context", "on_a_loop", "on_trio", "thread")
 
     def __init__(self) -> None:
         self.built: list[DataLoader[Any, Any]] = []
@@ -38,6 +38,7 @@ class _Life:
         self.closed = False
         self.on_trio = False
         self.thread: int | None = None  # set by a plain `with`, whose loaders have no loop
+        self.on_a_loop: list[DataLoader[Any, Any]] | None = None  # see `serve_loops_too`
 
 
 class Loaders:
@@ -70,7 +71,8 @@ class Loaders:
 
     def clear_all(self) -> None:
         """Make every loader of this scope forget what it holds."""
-        for built in self._loaders_life.built:
+        life = self._loaders_life
+        for built in (*life.built, *(life.on_a_loop or ())):
             built.clear_all()
 
     async def aclose(self) -> None:
@@ -82,23 +84,7 @@ class Loaders:
         if life.thread is not None:
             return _close_without_loop(life)
         life.closed = True
-        if not life.built:
-            return
-        failures: list[Exception] = []
-
-        async def close(built: DataLoader[Any, Any]) -> None:
-            try:
-                await built.__aexit__(None, None, None)  # shielded, unlike `aclose`
-            except Exception as error:
-                failures.append(error)
-
-        # All at once: one loader's call may not end until another's has been cancelled.
-        with anyio.CancelScope(shield=True):
-            async with anyio.create_task_group() as closing:
-                for built in life.built:
-                    closing.start_soon(close, built)
-        life.built.clear()
-        _raise_first(failures)
+        await close_together(life.built)
 
     async def __aenter__(self) -> Self:
         _begin(self)
@@ -138,6 +124,27 @@ def _begin(scope: Loaders) -> None:
     life.context = copy_context()
 
 
+async def close_together(loaders: list[DataLoader[Any, Any]]) -> None:
+    """Close and remove them all. Cancellation does not cut the wait short."""
+    if not loaders:
+        return
+    failures: list[Exception] = []
+
+    async def close(built: DataLoader[Any, Any]) -> None:
+        try:
+            await built.__aexit__(None, None, None)  # shielded, unlike `aclose`
+        except Exception as error:
+            failures.append(error)
+
+    # All at once: one loader's call may not end until another's has been cancelled.
+    with anyio.CancelScope(shield=True):
+        async with anyio.create_task_group() as closing:
+            for built in loaders:
+                closing.start_soon(close, built)
+    loaders.clear()
+    _raise_first(failures)
+
+
 def _close_without_loop(life: _Life) -> None:
     life.closed = True
     failures = []
@@ -166,21 +173,36 @@ def build_in(scope: Loaders, label: str, build: Callable[[], object]) -> DataLoa
         raise RuntimeError(
             f"{label} was used before its scope was entered with `async with` or `with`"
         )
-    if life.thread not in (None, get_ident()):
+    on_a_loop = life.on_a_loop if life.on_a_loop is not None and loop_is_running() else None
+    if on_a_loop is None and life.thread not in (None, get_ident()):
         raise RuntimeError(
             f"{label} belongs to the thread that entered its scope with a plain `with`: "
             "give each thread a scope of its own"
         )
     # A copy, because one builder may use another and a context cannot be entered twice.
-    built = life.context.copy().run(build)
+    built = (life.context.copy() if life.on_a_loop is None else copy_context()).run(build)
     if not isinstance(built, DataLoader):
         raise TypeError(f"{label} must return a DataLoader, not {type(built).__name__}")
+    if on_a_loop is not None:
+        on_a_loop.append(built)
+        return built
     if life.thread is not None:
         built.__enter__()
     life.built.append(built)
     if life.on_trio:
         _enter_now(built, label)
     return built
+
+
+def serve_loops_too(scope: Loaders) -> list[DataLoader[Any, Any]]:
+    """Let async code use a scope that a plain `with` entered, as a Django request needs.
+
+    A loader that is first used under an event loop belongs to that loop, and joins the list that
+    is returned, for the caller to close. Each loader is built in the context of its first use,
+    since only that context knows the way from the loop back to the request's thread.
+    """
+    on_a_loop = scope._loaders_life.on_a_loop = list[DataLoader[Any, Any]]()
+    return on_a_loop
 
 
 def _enter_now(built: DataLoader[Any, Any], label: str) -> None:

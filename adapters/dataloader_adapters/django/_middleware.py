@@ -1,0 +1,150 @@
+"""A scope for each request, whichever kind of server and view it meets.
+
+Any server may meet either kind of view, and a middleware cannot know which before the request has
+passed it. So the scope is entered with a plain `with` in the request's thread, and is told to
+serve that request's event loop too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import Context, ContextVar, copy_context
+from typing import Any
+
+from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+from django.utils.decorators import sync_and_async_middleware
+
+from dataloader import DataLoader
+from dataloader_adapters.scope import Loaders
+from dataloader_adapters.scope._loaders import (
+    check_factory,
+    close_together,
+    enter_without_loop,
+    serve_loops_too,
+)
+
+_Factory = Callable[[HttpRequest], AbstractContextManager[Loaders]]
+
+
+def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A middleware that runs each request, to the end of its response, inside `factory(request)`.
+
+    Assign the result to a name in a module, and list that name in `MIDDLEWARE`. The factory runs
+    in the request's thread, so it may use the ORM and `request.user`.
+    """
+    check_factory(factory)
+
+    @sync_and_async_middleware
+    def middleware(get_response: Callable[..., Any]) -> Callable[..., Any]:
+        def serve(request: HttpRequest) -> HttpResponseBase:
+            visit = _Visit()
+            try:
+                visit.open(factory, request)
+                with visit.inside():
+                    response: HttpResponseBase = get_response(request)
+            except BaseException as error:
+                visit.close(error)
+                raise
+            if not _stream_inside(visit, response):
+                visit.close()
+            return response
+
+        async def serve_async(request: HttpRequest) -> HttpResponseBase:
+            visit = _Visit()
+            try:
+                await sync_to_async(visit.open)(factory, request)
+                with visit.inside():
+                    response: HttpResponseBase = await get_response(request)
+            except BaseException as error:
+                await visit.aclose(error)
+                raise
+            if not _stream_inside(visit, response):
+                await visit.aclose()
+            return response
+
+        return serve_async if iscoroutinefunction(get_response) else serve
+
+    return middleware
+
+
+class _Visit:
+    """One request's scope. It is opened and closed in the request's thread."""
+
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        # Its own, as a variable must be reset in the context that set it, and asgiref makes a
+        # new one for each visit to the thread.
+        self._context = Context()
+        self._variables: dict[ContextVar[Any], Any] = {}
+        self._on_a_loop: list[DataLoader[Any, Any]] = []
+
+    def open(self, factory: _Factory, request: HttpRequest) -> None:
+        outside, self._context = copy_context(), copy_context()
+        scope = self._context.run(lambda: enter_without_loop(self._stack, factory(request)))
+        self._on_a_loop = serve_loops_too(scope)
+        self._variables = {
+            variable: value
+            for variable, value in self._context.items()
+            if variable not in outside or outside[variable] is not value
+        }
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        """Apply what entering did to the context variables, which makes the scope current."""
+        tokens = [variable.set(value) for variable, value in self._variables.items()]
+        try:
+            yield
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+
+    def close(self, error: BaseException | None = None) -> None:
+        try:
+            if self._on_a_loop:
+                async_to_sync(close_together)(self._on_a_loop)
+        finally:
+            self._leave(error)
+
+    async def aclose(self, error: BaseException | None = None) -> None:
+        """Cancelling cuts only the wait short, once the request's thread has begun to close."""
+        try:
+            await close_together(self._on_a_loop)
+        finally:
+            await sync_to_async(self._leave)(error)
+
+    def _leave(self, error: BaseException | None) -> None:
+        details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
+        self._context.run(self._stack.__exit__, *details)
+
+
+def _stream_inside(visit: _Visit, response: HttpResponseBase) -> bool:
+    """True if the response's content is yet to be made. Closing the response then ends the visit."""
+    # A file needs no loaders, and wrapping it would keep the server from sending it directly.
+    if not isinstance(response, StreamingHttpResponse) or getattr(response, "file_to_stream", None):
+        return False
+    stream = _AsyncStream if response.is_async else _Stream
+    response.streaming_content = stream(visit, response.streaming_content)
+    return True
+
+
+class _Content:
+    """Not a generator, whose `finally` would not run if it was closed before its first chunk."""
+
+    def __init__(self, visit: _Visit, chunks: Any) -> None:
+        self._visit = visit
+        self._chunks = chunks
+        self.close = visit.close
+
+
+class _Stream(_Content, Iterator[bytes]):
+    def __next__(self) -> bytes:
+        with self._visit.inside():
+            return next(self._chunks)  # type: ignore[no-any-return]
+
+
+class _AsyncStream(_Content, AsyncIterator[bytes]):
+    async def __anext__(self) -> bytes:
+        with self._visit.inside():
+            return await anext(self._chunks)  # type: ignore[no-any-return]
