@@ -1,7 +1,7 @@
-"""A nested Strawberry query of 4,000 objects on SQLite: no loader, Strawberry's, and this one.
+"""A nested Strawberry query, with Strawberry's loader and ours, on the stock executor and ours.
 
-Every resolver is a plain function, which is each contender's fastest style. A cold query gets new
-loaders; a warm one gets loaders that already hold every answer.
+Every query gets new loaders. It is served from memory, which shows the cost of the executor and
+the loader alone, and then from SQLite.
 """
 
 import argparse
@@ -9,51 +9,57 @@ import asyncio
 import sqlite3
 import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+import tracemalloc
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
-import strawberry
-from strawberry.dataloader import DataLoader as StrawberryLoader
 
-from benchmarks import harness
-from dataloader import DataLoader, Emit
-from dataloader_adapters.scope import Loaders, loader
-from dataloader_adapters.strawberry import loaders_extension
+from benchmarks import harness, music
+from benchmarks.music import BASELINE, CONTENDERS, LOOKED_UP_BY, QUERY, Row
 
-ARTISTS, ALBUMS, TRACKS, GENRES = 100, 300, 1800, 25
-BATCH_BOUND = 64
-QUERY = "{ artists { name albums { name tracks { name genre { name } } } } }"
-LOOKED_UP_BY = {"album": "parent", "track": "parent", "genre": "id"}
-
-Fetch = Callable[[int], Any]
-
-
-class Row:
-    __slots__ = ("genre", "id", "name", "parent")
-
-    def __init__(self, id: int, name: str, parent: int, genre: int) -> None:
-        self.id, self.name, self.parent, self.genre = id, name, parent, genre
+LARGE, SMALL = (100, 300, 1800), (5, 15, 90)  # with a genre for each track: 4,000 and 200 objects
+ONE_OBJECT = "{ track { name genre { name } } }"
+IN_MEMORY = {  # sizes, query, whether resolvers are coroutines, and queries in a sample
+    "4,000 objects, plain": (LARGE, QUERY, False, 1),
+    "4,000 objects, `async def`": (LARGE, QUERY, True, 1),
+    "200 objects, plain": (SMALL, QUERY, False, 5),
+    "200 objects, `async def`": (SMALL, QUERY, True, 5),
+    "no list, plain": (SMALL, ONE_OBJECT, False, 20),
+    "no list, `async def`": (SMALL, ONE_OBJECT, True, 20),
+}
 
 
-def generate(connection: sqlite3.Connection) -> None:
-    tables = [("artist", ARTISTS, 1), ("album", ALBUMS, ARTISTS), ("track", TRACKS, ALBUMS)]
-    for table, size, parents in [*tables, ("genre", GENRES, 1)]:
-        connection.execute(f"create table {table} (id integer primary key, name, parent, genre)")
-        connection.execute(f"create index {table}_parent on {table} (parent)")
-        rows = [(n, f"{table} {n}", n % parents, n * 7 % GENRES) for n in range(size)]
-        connection.executemany(f"insert into {table} values (?, ?, ?, ?)", rows)
-    connection.commit()
+class Memory:
+    def __init__(self, sizes: tuple[int, int, int]) -> None:
+        tables = music.generate(*sizes)
+        self._artists = [Row(*row) for row in tables["artist"]]
+        self._answers = {
+            table: music.arrange(table, range(parents), tables[table])
+            for table, parents in zip(LOOKED_UP_BY, [*sizes[:2], music.GENRES], strict=True)
+        }
+
+    async def artists(self) -> list[Row]:
+        return self._artists
+
+    async def many(self, table: str, keys: Sequence[int]) -> list[Any]:
+        answers = self._answers[table]
+        return [answers[key] for key in keys]
 
 
-class Database:
+class SQLite:
     def __init__(self, blocking: sqlite3.Connection, threaded: aiosqlite.Connection) -> None:
         self.blocking, self.threaded = blocking, threaded
         self.statements = 0
+        for table, rows in music.generate(*LARGE).items():
+            blocking.execute(f"create table {table} (id integer primary key, name, parent, genre)")
+            blocking.execute(f"create index {table}_parent on {table} (parent)")
+            blocking.executemany(f"insert into {table} values (?, ?, ?, ?)", rows)
+        blocking.commit()
 
     async def artists(self) -> list[Row]:
         self.statements += 1
@@ -61,149 +67,99 @@ class Database:
 
     async def many(self, table: str, keys: Sequence[int]) -> list[Any]:
         rows = await self.threaded.execute_fetchall(self._select(table, keys), keys)
-        return self._arrange(table, keys, rows)
+        return music.arrange(table, keys, rows)
 
     async def one(self, table: str, key: int) -> Any:
         return (await self.many(table, [key]))[0]
 
     def one_blocking(self, table: str, key: int) -> Any:
         rows = self.blocking.execute(self._select(table, [key]), [key])
-        return self._arrange(table, [key], rows)[0]
+        return music.arrange(table, [key], rows)[0]
 
     def _select(self, table: str, keys: Sequence[int]) -> str:
         self.statements += 1
         return f"select * from {table} where {LOOKED_UP_BY[table]} in ({','.join('?' * len(keys))})"
 
-    def _arrange(self, table: str, keys: Sequence[int], rows: Any) -> list[Any]:
-        if table == "genre":
-            by_id = {row[0]: Row(*row) for row in rows}
-            return [by_id[key] for key in keys]
-        children: dict[int, list[Row]] = {key: [] for key in keys}
-        for row in rows:
-            children[row[2]].append(Row(*row))
-        return list(children.values())
+
+async def cpu_seconds(work: Callable[[], Awaitable[Any]], times: int, expected: object) -> float:
+    await harness.quiesce()
+    started = time.process_time()
+    for _ in range(times):
+        data = await work()
+    elapsed = time.process_time() - started
+    harness.check(data, expect=expected)
+    return elapsed / times
 
 
-class OurLoaders(Loaders):
-    def __init__(self, database: Database) -> None:
-        self.database = database
-
-    def _of(self, table: str) -> DataLoader[int, Any]:
-        async def fetch(keys: list[int], emit: Emit[int, Any]) -> None:
-            emit.many(zip(keys, await self.database.many(table, keys), strict=True))
-
-        return DataLoader(fetch, max_batch_size=BATCH_BOUND)
-
-    @loader
-    def albums(self) -> DataLoader[int, Any]:
-        return self._of("album")
-
-    @loader
-    def tracks(self) -> DataLoader[int, Any]:
-        return self._of("track")
-
-    @loader
-    def genres(self) -> DataLoader[int, Any]:
-        return self._of("genre")
+async def peak_megabytes(work: Callable[[], Awaitable[Any]]) -> float:
+    await harness.quiesce()
+    tracemalloc.start()
+    await work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
-class TheirLoaders:
-    def __init__(self, database: Database) -> None:
-        self.albums, self.tracks, self.genres = (
-            StrawberryLoader[int, Any](partial(database.many, table), max_batch_size=BATCH_BOUND)
-            for table in LOOKED_UP_BY
-        )
+async def compare_in_memory(seconds: float) -> None:
+    harness.print_header("query and resolvers", f"{BASELINE}: CPU ms", *list(CONTENDERS)[1:])
+    for title, (sizes, query, coroutines, times) in IN_MEMORY.items():
+        source = Memory(sizes)
+        work = {name: partial(music.contender(name, source, coroutines), query) for name in CONTENDERS}
+        expected = await work[BASELINE]()
+        samples = {name: partial(cpu_seconds, each, times, expected) for name, each in work.items()}
+        costs = await harness.interleave(samples, seconds=seconds / len(IN_MEMORY))
+        baseline = costs.pop(BASELINE)
+        speeds = [f"{harness.paired_ratio(baseline, cost):.2f}x" for cost in costs.values()]
+        harness.print_row(title, f"{statistics.median(baseline) * 1000:.1f}", *speeds)
 
 
-# Faster than `info.context`, for which Strawberry would pass an `Info` to each resolver.
-theirs: ContextVar[TheirLoaders] = ContextVar("theirs")
+async def compare_on_sqlite(database: SQLite, seconds: float) -> None:
+    def without_loader(fetch: Callable[[str, int], Any]) -> Callable[[], Awaitable[Any]]:
+        resolvers = [
+            lambda root: fetch("album", root.id),
+            lambda root: fetch("track", root.id),
+            lambda root: fetch("genre", root.genre),
+        ]
+        return partial(music.data_of, music.make_schema(database, resolvers), QUERY)
 
-
-def make_schema(
-    database: Database, albums: Fetch, tracks: Fetch, genre: Fetch, extensions: Sequence[Any] = ()
-) -> strawberry.Schema:
-    def object_type(name: str, child: str, child_type: Any, resolver: Callable[..., Any]) -> Any:
-        field = strawberry.field(resolver=resolver, graphql_type=child_type)
-        return strawberry.type(type(name, (), {"__annotations__": {"name": str}, child: field}))
-
-    listed: Any = list
-    genre_type: Any = strawberry.type(type("Genre", (), {"__annotations__": {"name": str}}))
-    track = object_type("Track", "genre", genre_type, lambda root: genre(root.genre))
-    album = object_type("Album", "tracks", listed[track], lambda root: tracks(root.id))
-    artist = object_type("Artist", "albums", listed[album], lambda root: albums(root.id))
-    query = object_type("Query", "artists", listed[artist], lambda: database.artists())
-    return strawberry.Schema(query, extensions=extensions)
-
-
-async def compare(database: Database, seconds: float) -> None:
-    def without_loader(fetch: Callable[[str, int], Any]) -> strawberry.Schema:
-        albums, tracks, genre = (partial(fetch, table) for table in LOOKED_UP_BY)
-        return make_schema(database, albums, tracks, genre)
-
-    their_schema = make_schema(
-        database,
-        lambda key: theirs.get().albums.load(key),
-        lambda key: theirs.get().tracks.load(key),
-        lambda key: theirs.get().genres.load(key),
-    )
-    our_schema = partial(
-        make_schema,
-        database,
-        lambda key: OurLoaders.current().albums.load_or_value(key),
-        lambda key: OurLoaders.current().tracks.load_or_value(key),
-        lambda key: OurLoaders.current().genres.load_or_value(key),
-    )
-    their_warm_loaders = TheirLoaders(database)
-
-    async def run(schema: strawberry.Schema) -> object:
-        result = await schema.execute(QUERY)
-        return result.errors or result.data
-
-    async def run_theirs(warm: bool) -> object:
-        theirs.set(their_warm_loaders if warm else TheirLoaders(database))
-        return await run(their_schema)
-
-    per_operation = loaders_extension(lambda context: OurLoaders(database))
-    contenders: dict[str, Callable[[], Any]] = {
-        "no loader": partial(run, without_loader(database.one)),
-        "no loader, blocking the loop": partial(run, without_loader(database.one_blocking)),
-        "Strawberry's, cold": partial(run_theirs, warm=False),
-        "ours, cold": partial(run, our_schema([per_operation])),
-        "Strawberry's, warm": partial(run_theirs, warm=True),
-        "ours, warm": partial(run, our_schema()),
+    work = {
+        "no loader": without_loader(database.one),
+        "no loader, blocking the loop": without_loader(database.one_blocking),
+        **{name: partial(music.contender(name, database, False), QUERY) for name in CONTENDERS},
     }
-    expected = await contenders["no loader"]()
-    harness.check(len(expected["artists"]), expect=ARTISTS)
+    expected = await work["no loader"]()
+    harness.check(len(expected["artists"]), expect=LARGE[0])
     statements: dict[str, int] = {}
 
     async def sample(name: str) -> float:
         database.statements = 0
-        elapsed = await harness.timed(contenders[name], expect=expected)
+        elapsed = await harness.timed(work[name], expect=expected)
         statements[name] = database.statements
         return elapsed
 
-    async with OurLoaders(database):  # the warm scope; the extension enters its own inside it
-        samples = {name: partial(sample, name) for name in contenders}
-        costs = await harness.interleave(samples, seconds=seconds)
-
-    harness.print_header("loader", "statements", "ms a query", "time, against Strawberry's")
+    costs = await harness.interleave({name: partial(sample, name) for name in work}, seconds=seconds)
+    harness.print_header("on SQLite", "statements", "ms a query", "speed", "peak MB")
     for name, cost in costs.items():
-        peer = costs["Strawberry's, warm" if name.endswith("warm") else "Strawberry's, cold"]
-        median, ratio = statistics.median(cost) * 1000, harness.paired_ratio(cost, peer)
-        harness.print_row(name, f"{statements[name]:,}", f"{median:.0f}", f"{ratio:.2f}")
+        harness.print_row(
+            name,
+            f"{statements[name]:,}",
+            f"{statistics.median(cost) * 1000:.0f}",
+            f"{harness.paired_ratio(costs[BASELINE], cost):.2f}x",
+            f"{await peak_megabytes(work[name]):.1f}",
+        )
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30, help="how long to measure")
+    parser.add_argument("--seconds", type=float, default=30, help="how long to measure each table")
     seconds = parser.parse_args().seconds
     print(harness.describe_machine())
+    await compare_in_memory(seconds)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "music.db")
         with closing(sqlite3.connect(path)) as blocking:
-            generate(blocking)
             async with aiosqlite.connect(path) as threaded:
-                await compare(Database(blocking, threaded), seconds)
+                await compare_on_sqlite(SQLite(blocking, threaded), seconds)
 
 
 if __name__ == "__main__":

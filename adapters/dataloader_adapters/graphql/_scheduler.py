@@ -81,10 +81,13 @@ class Scheduler:
     def run(self, turns: Iterator[bool]) -> Any:
         """The data, or a coroutine that gives it. Each turn starts when the last has finished."""
         try:
-            if not self._run_steps(turns):
-                if not self.no_loop:
+            while not self._run_steps(turns):
+                if all(wait.is_pointless() for wait in self._waits):
+                    self._give_up(cancel=self.no_loop)  # the stock executor would not wait either
+                elif self.no_loop:
+                    self._run_without_loop(turns)
+                else:
                     return self._run_on_loop(turns)
-                self._run_without_loop(turns)
         except BaseException:
             self._give_up(cancel=True)
             raise
@@ -166,7 +169,7 @@ class Scheduler:
             if timer is not None:
                 timer.cancel()
         _drop(self._unwanted, cancel)
-        self._waits, self._tasks, self._unwanted = {}, {}, []
+        self._waits, self._tasks, self._unstarted, self._unwanted = {}, {}, [], []
         return running
 
 

@@ -55,6 +55,9 @@ class Wait:
         """Whether one row's failure may null the others."""
         return self._left > 1 and not self._slots.nullable
 
+    def is_pointless(self) -> bool:
+        return self._response.living(self._slots, self._rows) == []
+
     def start(self, futures: Any, spawn: Callable[[Any, Context], Any]) -> list[Any]:
         """Run each awaitable that is not one of `futures` as a task, and return the tasks."""
         values, tasks = self.values, []

@@ -1,0 +1,3 @@
+"""The executor's tests again, on graphql-core 3.2."""
+
+from tests.adapters.executor.test_same_answer import *  # noqa: F403
