@@ -120,7 +120,7 @@ class _Visit:
 
 
 def _stream_inside(visit: _Visit, response: HttpResponseBase) -> bool:
-    """True if the response's content is yet to be made. Closing the response then ends the visit."""
+    """True if the content is yet to be made. Closing the response then ends the visit."""
     # A file needs no loaders, and wrapping it would keep the server from sending it directly.
     if not isinstance(response, StreamingHttpResponse) or getattr(response, "file_to_stream", None):
         return False

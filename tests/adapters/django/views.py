@@ -98,7 +98,10 @@ def bridged_view(request):
 def write(request, id):
     """It loads what it never commits."""
     Tag.objects.create(id=id, name=f"new {id}")
-    name = SiteLoaders.current().tags.load(id).result().name
+    tags = SiteLoaders.current().tags
+    later = tags.load(id)
+    Tag.objects.count()  # under gevent, other requests run while this waits
+    name = later.result().name
     transaction.set_rollback(True, "postgresql")
     return JsonResponse({"name": name})
 

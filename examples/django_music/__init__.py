@@ -1,0 +1,1 @@
+"""A Django project whose GraphQL API needs no callback: `python -m examples.django_music`."""
