@@ -1,4 +1,4 @@
-"""Loaders of SQLAlchemy rows: one `SELECT ... WHERE column IN (...)` for each batch."""
+"""Loaders of SQLAlchemy rows, relationships, pages and totals: one statement for each batch."""
 
 try:
     import sqlalchemy.ext.asyncio  # noqa: F401
@@ -7,7 +7,24 @@ except ImportError as error:
         f"{__name__} needs an extra: pip install 'dataloader-engine[sqlalchemy]'"
     ) from error
 
-from dataloader_adapters.sqlalchemy._factories import by_foreign_key, by_key
-from dataloader_adapters.sqlalchemy._session import exclusive
+from dataloader_adapters._paging import Page, Slice
+from dataloader_adapters.sqlalchemy._factories import (
+    aggregate,
+    by_foreign_key,
+    by_key,
+    by_relationship,
+    paged,
+)
+from dataloader_adapters.sqlalchemy._shared_session import SharedSession, exclusive
 
-__all__ = ["by_foreign_key", "by_key", "exclusive"]
+__all__ = [
+    "Page",
+    "SharedSession",
+    "Slice",
+    "aggregate",
+    "by_foreign_key",
+    "by_key",
+    "by_relationship",
+    "exclusive",
+    "paged",
+]

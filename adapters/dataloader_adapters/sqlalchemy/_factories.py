@@ -1,165 +1,184 @@
-"""`by_key` and `by_foreign_key`: their checks, and the callback that they share."""
+"""The five kinds of loader: each says which rows an item has, and what its value is."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, Unpack
 
-from sqlalchemy import ColumnExpressionArgument, inspect
+from sqlalchemy import ColumnElement, ColumnExpressionArgument, TextClause
 from sqlalchemy.exc import MultipleResultsFound
-from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
-from sqlalchemy.orm import Mapper, QueryableAttribute
+from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.sql.base import ExecutableOption
 
-from dataloader import DataLoader, Emit, LoaderOptions
-from dataloader_adapters.sqlalchemy._items import Items, Refused
-from dataloader_adapters.sqlalchemy._loader import SessionLoader
+from dataloader import DataLoader, LoaderOptions
+from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Pager, Slice, page_arguments
+from dataloader_adapters.sqlalchemy._items import Items
+from dataloader_adapters.sqlalchemy._lookups import MISSING, KeyLookup, Lookup, PageLookup
+from dataloader_adapters.sqlalchemy._origin import Origin, Related, model_origin, primary_key
 from dataloader_adapters.sqlalchemy._query import Query
-from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
+from dataloader_adapters.sqlalchemy._sorting import Term
+from dataloader_adapters.sqlalchemy._sources import Database, Source, database
 
 Model = TypeVar("Model")
-Source: TypeAlias = AsyncSession | async_sessionmaker[Any]
+Columns: TypeAlias = QueryableAttribute[Any] | tuple[QueryableAttribute[Any], ...]
+Condition: TypeAlias = ColumnExpressionArgument[bool] | None
 Ordering: TypeAlias = ColumnExpressionArgument[Any]
+Order: TypeAlias = Ordering | list[Ordering] | tuple[Ordering, ...] | None
 
 
 def by_key(
     source: Source,
     model: type[Model],
-    column: QueryableAttribute[Any],
+    column: Columns,
     *,
-    where: ColumnExpressionArgument[bool] | None = None,
+    where: Condition = None,
     query_options: Iterable[ExecutableOption] = (),
     **options: Unpack[LoaderOptions[Any, Model | None]],
 ) -> DataLoader[Any, Model]:
     """A loader of the one row whose `column` equals the item. With no such row it is missing."""
-    return _build(source, model, column, where, query_options, None, dict(options))
+    parts = _Parts.of_model(source, model, column, dict(options))
+    fetch = partial(parts.query(where, query_options).rows, ())
+    return parts.by_keys(fetch, partial(_only_row, parts.items, MISSING, "use by_foreign_key"))
 
 
 def by_foreign_key(
     source: Source,
     model: type[Model],
-    column: QueryableAttribute[Any],
+    column: Columns,
     *,
-    order_by: Ordering | list[Ordering] | tuple[Ordering, ...] | None = None,
-    where: ColumnExpressionArgument[bool] | None = None,
+    order_by: Order = None,
+    where: Condition = None,
     query_options: Iterable[ExecutableOption] = (),
     **options: Unpack[LoaderOptions[Any, list[Model]]],
 ) -> DataLoader[Any, list[Model]]:
     """A loader of the rows whose `column` equals the item, by `order_by` and then primary key."""
+    parts = _Parts.of_model(source, model, column, dict(options))
+    fetch = partial(parts.query(where, query_options).rows, _order(parts.origin, order_by))
+    return parts.by_keys(fetch, _all_rows)
+
+
+def by_relationship(
+    source: Source,
+    relationship: QueryableAttribute[Any],
+    *,
+    order_by: Order = None,
+    where: Condition = None,
+    query_options: Iterable[ExecutableOption] = (),
+    **options: Unpack[LoaderOptions[Any, Any]],
+) -> DataLoader[Any, Any]:
+    """A loader from a parent's primary key to its related rows: a list, or one row or `None`."""
+    origin = Related(relationship)
+    parts = _Parts.of_relationship(source, origin, str(relationship), dict(options))
+    order = _order(origin, origin.default_order if order_by is None else order_by)
+    fetch = partial(parts.query(where, query_options).rows, order)
+    if origin.property.uselist:
+        return parts.by_keys(fetch, _all_rows)
+    cure = f"{relationship} is declared as one row"
+    return parts.by_keys(fetch, partial(_only_row, parts.items, None, cure))
+
+
+def paged(
+    source: Source,
+    relationship: QueryableAttribute[Any],
+    *,
+    order_by: Order = None,
+    where: Condition = None,
+    max_page_size: int = MAX_PAGE_SIZE,
+    query_options: Iterable[ExecutableOption] = (),
+    **options: Unpack[LoaderOptions[Any, Slice[Any]]],
+) -> DataLoader[Page, Slice[Any]]:
+    """A loader from a `Page` of one parent's related rows to a `Slice`, cut in the database."""
+    origin, group_by = Related(relationship), options.get("group_by")
+    if group_by is None:
+        options["group_by"] = page_arguments
+    elif callable(group_by):
+        options["group_by"] = lambda page: (page_arguments(page), group_by(page))
+    parts = _Parts.of_relationship(source, origin, f"{relationship} pages", dict(options))
+    order = _order(origin, origin.default_order if order_by is None else order_by)
+    terms = [Term.of(each) for each in order]
+    pager = Pager("\n".join(map(str, [relationship, *terms])), max_page_size)
+    query = parts.query(where, query_options)
+    return parts.loader(
+        PageLookup(parts.items, origin.mapper, query, terms, pager, parts.database.dialect)
+    )
+
+
+def aggregate(
+    source: Source,
+    relationship: QueryableAttribute[Any],
+    expression: ColumnExpressionArgument[Any],
+    *,
+    where: Condition = None,
+    default: Any = None,
+    **options: Unpack[LoaderOptions[Any, Any]],
+) -> DataLoader[Any, Any]:
+    """A loader from a parent's primary key to `expression` over its related rows, or `default`."""
+    origin = Related(relationship)
+    if not isinstance(expression, (ColumnElement, TextClause)):
+        raise TypeError(
+            f"expected an aggregate, such as func.count(), not {reprlib.repr(expression)}"
+        )
+    parts = _Parts.of_relationship(source, origin, f"{relationship} aggregate", dict(options))
+    fetch = partial(Query(origin, where).aggregate, origin.own("the aggregate", expression))
+    return parts.by_keys(fetch, lambda item, values: values[0] if values else default)
+
+
+class _Parts:
+    """What every kind of loader is put together from."""
+
+    def __init__(
+        self,
+        source: Source,
+        origin: Origin,
+        columns: Sequence[QueryableAttribute[Any]],
+        options: dict[str, Any],
+        *,
+        composite: bool,
+        name: str | None = None,
+    ) -> None:
+        self.origin = origin
+        self.database: Database = database(source, origin.mapper, options)
+        self.items = Items(columns, self.database.dialect, options.get("key"), composite=composite)
+        # A store needs a name that was chosen: two loaders on one column may differ in `where`.
+        default_name = (name or str(self.items)) if options.get("store") is None else None
+        self._options = {"name": default_name, **options}
+
+    @classmethod
+    def of_model(
+        cls, source: Source, model: type[Any], column: Any, options: dict[str, Any]
+    ) -> "_Parts":
+        composite = isinstance(column, (tuple, list))
+        origin = model_origin(model, column if composite else [column])
+        return cls(source, origin, origin.keys, options, composite=composite)
+
+    @classmethod
+    def of_relationship(
+        cls, source: Source, origin: Related, name: str, options: dict[str, Any]
+    ) -> "_Parts":
+        columns = origin.parent_keys
+        return cls(source, origin, columns, options, composite=len(columns) > 1, name=name)
+
+    def query(self, where: Condition, query_options: Iterable[ExecutableOption]) -> Query:
+        return Query(self.origin, where, query_options, refreshes=self.database.holds_objects)
+
+    def by_keys(self, fetch: Any, value: Callable[[Any, list[Any]], Any]) -> DataLoader[Any, Any]:
+        return self.loader(KeyLookup(self.items, self.origin.mapper, fetch, value))
+
+    def loader(self, lookup: Lookup) -> DataLoader[Any, Any]:
+        return self.database.loader(lookup, {**self._options, "key": lookup.identity})
+
+
+def _order(origin: Origin, order_by: Any) -> list[Any]:
     if not isinstance(order_by, (list, tuple)):
         order_by = () if order_by is None else (order_by,)
-    return _build(source, model, column, where, query_options, list(order_by), dict(options))
+    return [*(origin.own("order_by", each) for each in order_by), *primary_key(origin.child)]
 
 
-def _build(
-    source: Source,
-    model: type[Any],
-    column: QueryableAttribute[Any],
-    where: ColumnExpressionArgument[bool] | None,
-    query_options: Iterable[ExecutableOption],
-    list_order: list[Any] | None,
-    options: dict[str, Any],
-) -> DataLoader[Any, Any]:
-    _check(source, model, column, query_options, options)
-    query = Query(
-        model,
-        column,
-        where=where,
-        order_by=() if list_order is None else [*list_order, *inspect(model).primary_key],
-        options=tuple(query_options),
-        refreshes=isinstance(source, AsyncSession),
-    )
-    items = Items(column, options.get("key"))
-    fetcher = _Fetcher(source, query, items, str(column), lists=list_order is not None)
-    # A store needs a name that was chosen: two loaders on one column may differ in `where`.
-    default_name = str(column) if options.get("store") is None else None
-    options = {"name": default_name, **options, "key": items.value_of}
-    if not isinstance(source, AsyncSession):
-        return DataLoader(fetcher.request_data, **options)
-    return SessionLoader(
-        fetcher.request_data,
-        Sharing.of(source),
-        lambda item: items.could_match(items.value_of(item)),
-        fetcher.settle_unsendable,
-        options,
-    )
+def _all_rows(item: Any, rows: list[Any]) -> list[Any]:
+    return rows
 
 
-def _check(
-    source: object, model: object, column: object, query_options: object, options: dict[str, Any]
-) -> None:
-    if not isinstance(source, (AsyncSession, async_sessionmaker)):
-        raise TypeError(
-            f"source must be an AsyncSession or an async_sessionmaker, not {type(source).__name__}"
-        )
-    if isinstance(source, AsyncSession) and options.pop("store", None) is not None:
-        raise ValueError(
-            "store= cannot be used with a live AsyncSession, as it would share uncommitted rows: "
-            "pass an async_sessionmaker"
-        )
-    mapper = inspect(model, raiseerr=False)
-    if not isinstance(mapper, Mapper):
-        raise TypeError(f"model must be a mapped class, not {reprlib.repr(model)}")
-    if not (
-        isinstance(column, QueryableAttribute)
-        and column.key in mapper.column_attrs
-        and isinstance(column.parent, Mapper)
-        and mapper.isa(column.parent)
-    ):
-        raise TypeError(
-            f"column must be a column attribute of {mapper.class_.__name__}, not "
-            f"{column if isinstance(column, QueryableAttribute) else reprlib.repr(column)}"
-        )
-    if isinstance(query_options, ExecutableOption):
-        raise TypeError("query_options takes a list of options: put this one in brackets")
-    if options.get("key") is not None and not callable(options["key"]):
-        raise TypeError(f"key must be callable, not {reprlib.repr(options['key'])}")
-
-
-class _Fetcher:
-    def __init__(
-        self, source: Source, query: Query, items: Items, column_name: str, *, lists: bool
-    ) -> None:
-        self._source = source
-        self._query = query
-        self._items = items
-        self._column_name = column_name
-        self._lists = lists
-
-    async def request_data(self, items: list[Any], emit: Emit[Any, Any]) -> None:
-        asked = self.settle_unsendable(items, emit)
-        if not asked:
-            return
-        # Closing and `timeout` cancel this task, which would cost a statement its connection.
-        source, values = self._source, list(asked)
-        if isinstance(source, AsyncSession):
-            async with Sharing.of(source).lock:
-                found = await uninterrupted(source.run_sync(self._query.run, values))
-        else:
-            found = await uninterrupted(self._in_own_session(source, values))
-        for value, rows in found.items():
-            if self._lists:
-                emit(asked[value], rows)
-            elif len(rows) == 1:
-                emit(asked[value], rows[0])
-            elif rows:
-                problem = f"{len(rows)} rows have {self._column_name} = {reprlib.repr(value)}"
-                emit.error(asked[value], MultipleResultsFound(f"{problem}: use by_foreign_key"))
-
-    def settle_unsendable(self, items: list[Any], emit: Emit[Any, Any]) -> dict[Any, Any]:
-        """Settle the items that need no statement. Returns the rest, by their column value."""
-        asked = {}
-        for item in items:
-            value = self._items.value_of(item)
-            if self._items.could_match(value):
-                asked[value] = item
-            elif isinstance(value, Refused):
-                emit.error(item, value.error_type(value.message))
-            elif self._lists:
-                emit(item, [])
-        return asked
-
-    async def _in_own_session(
-        self, sessions: async_sessionmaker[AsyncSession], values: list[Any]
-    ) -> dict[Any, list[Any]]:
-        async with sessions() as session:
-            return await session.run_sync(self._query.run, values)
+def _only_row(items: Items, absent: object, cure: str, item: Any, rows: list[Any]) -> Any:
+    if len(rows) > 1:
+        raise MultipleResultsFound(f"{len(rows)} rows have {items} = {reprlib.repr(item)}: {cure}")
+    return rows[0] if rows else absent

@@ -1,45 +1,74 @@
-"""The loader on a live session, which must never wait for a lock that its own caller holds."""
+"""The loaders themselves: what they add to `DataLoader`."""
 
 import asyncio
 import reprlib
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypeAlias
 
 from dataloader import DataLoader, Emit, State, View
+from dataloader_adapters.sqlalchemy._items import Refused
+from dataloader_adapters.sqlalchemy._lookups import Lookup
 from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
+
+Callback: TypeAlias = Callable[[list[Any], Emit[Any, Any]], object]
 
 _ABSENT: Any = object()
 
 
-class SessionLoader(DataLoader[Any, Any]):
-    """A callback cannot see who waits for it, so `exclusive` is checked where items are asked."""
+class RowLoader(DataLoader[Any, Any]):
+    """Refuses to change an item that `load` would refuse, as that would silently do nothing."""
+
+    def __init__(self, request_data: Callback, lookup: Lookup, options: dict[str, Any]) -> None:
+        super().__init__(request_data, **options)
+        self._row_lookup = lookup
+
+    def prime(self, item: Any, value: Any, *, force: bool = False) -> None:
+        self._require_loadable(item)
+        super().prime(item, value, force=force)
+
+    def clear(self, item: Any) -> None:
+        self._require_loadable(item)
+        super().clear(item)
+
+    async def invalidate(self, items: Iterable[Any]) -> None:
+        """As `DataLoader.invalidate`. The good items are invalidated before a bad one raises."""
+        if isinstance(items, (str, bytes)):
+            return await super().invalidate(items)  # which refuses them
+        identities = [(item, self._row_lookup.identity(item)) for item in items]
+        await super().invalidate([item for item, it in identities if not isinstance(it, Refused)])
+        for item, _ in identities:
+            self._require_loadable(item)
+
+    def _require_loadable(self, item: Any) -> None:
+        identity = self._row_lookup.identity(item)
+        if isinstance(identity, Refused):
+            raise identity.error
+
+
+class SessionLoader(RowLoader):
+    """The loader on an `AsyncSession`, which must never wait for a lock that its caller holds.
+
+    A callback cannot see who waits for it, so `exclusive` is checked where items are asked.
+    """
 
     def __init__(
-        self,
-        request_data: Callable[[list[Any], Emit[Any, Any]], object],
-        sharing: Sharing,
-        needs_statement: Callable[[Any], bool],
-        settle_unsendable: Callable[[list[Any], Emit[Any, Any]], object],
-        options: dict[str, Any],
+        self, request_data: Callback, lookup: Lookup, sharing: Sharing, options: dict[str, Any]
     ) -> None:
-        super().__init__(request_data, **{"max_concurrency": sharing.limiter, **options})
+        super().__init__(request_data, lookup, {"max_concurrency": sharing.limiter, **options})
         self._sharing = sharing
-        self._needs_statement = needs_statement
-        self._settle_unsendable = settle_unsendable
         self._stand_in_options = {name: options.get(name) for name in ("name", "key", "on_missing")}
-        sharing.loaders.add(self)
 
     def load(self, item: Any) -> asyncio.Future[Any]:
         if self._sharing.held_by_caller:
             return self._stand_in([item]).load(item)
-        return self._sharing.waits.note(super().load(item))
+        return self._sharing.note(super().load(item))
 
     def load_or_value(self, item: Any) -> Any:
         if self._sharing.held_by_caller:
             return self._stand_in([item]).load_or_value(item)
         result = super().load_or_value(item)
-        return self._sharing.waits.note(result) if isinstance(result, asyncio.Future) else result
+        return self._sharing.note(result) if isinstance(result, asyncio.Future) else result
 
     def load_many(
         self, items: Iterable[Any], *, return_exceptions: bool = False
@@ -47,9 +76,7 @@ class SessionLoader(DataLoader[Any, Any]):
         if self._sharing.held_by_caller:
             items = _repeatable(items)
             return self._stand_in(items).load_many(items, return_exceptions=return_exceptions)
-        return self._sharing.waits.note(
-            super().load_many(items, return_exceptions=return_exceptions)
-        )
+        return self._sharing.note(super().load_many(items, return_exceptions=return_exceptions))
 
     def stream(
         self, items: Iterable[Any], *, return_exceptions: bool = False
@@ -94,7 +121,7 @@ class SessionLoader(DataLoader[Any, Any]):
         super().load_many(items if isinstance(items, (str, bytes)) else ())  # its usual refusals
 
         async def request_data(items: list[Any], emit: Emit[Any, Any]) -> None:
-            self._settle_unsendable(items, emit)
+            self._row_lookup.settle_unsendable(items, emit)
 
         options: dict[str, Any] = self._stand_in_options
         stand_in = DataLoader[Any, Any](request_data, **options)
@@ -102,14 +129,15 @@ class SessionLoader(DataLoader[Any, Any]):
             value = self.peek(item, _ABSENT)
             if value is not _ABSENT:
                 stand_in.prime(item, value)
-            elif self._needs_statement(item) and self.state(item) is not State.MISSING:
+            elif self._row_lookup.read(item)[1] and self.state(item) is not State.MISSING:
                 raise self._would_hang(f"loading {reprlib.repr(item)}")
         return stand_in
 
     def _would_hang(self, action: str) -> RuntimeError:
         return RuntimeError(
             f"{action} from loader {self.name!r} needs the session, which the enclosing "
-            "exclusive(session) block holds: move it before or after the block"
+            "exclusive(session) block holds: move it before or after the block, or use a "
+            "SharedSession"
         )
 
 

@@ -1,89 +1,94 @@
-"""What the users of one session share: its lock, and the news that its transaction has ended."""
+"""How the users of one `AsyncSession` take turns."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 import anyio
-from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncSession
-from sqlalchemy.orm import Session, SessionTransaction
 
-from dataloader import DataLoader, Limiter
-from dataloader_adapters.sqlalchemy._waits import Waits
+from dataloader import Limiter
+from dataloader_adapters.sqlalchemy._waits import Block, Waits
 
 Result = TypeVar("Result")
 
 # The `exclusive` blocks around the running code. Tasks that start in one inherit it.
-_blocks: ContextVar[tuple[object, ...]] = ContextVar("dataloader_exclusive", default=())
+_blocks: ContextVar[tuple[Block, ...]] = ContextVar("dataloader_exclusive", default=())
 
 
 class Sharing:
-    def __init__(self, session: AsyncSession) -> None:
-        self.lock = asyncio.Lock()
+    def __init__(self) -> None:
         # A batch goes on filling while it waits for a slot, but not while it waits for the lock.
         self.limiter = Limiter(1)
-        self.loaders: WeakSet[DataLoader[Any, Any]] = WeakSet()
-        self.waits = Waits()
-        self.block: object = None
-        self.holder: object = None
-        event.listen(session.sync_session, "after_transaction_end", self._transaction_ended)
-        # A failed flush rolls back at once, though its transaction ends only later.
-        event.listen(session.sync_session, "after_rollback", self._clear)
+        self._lock = asyncio.Lock()
+        self._holder: object = None
+        self._block: Block | None = None
+        self._waits = Waits()
+        self.note = self._waits.note
 
     @classmethod
     def of(cls, session: AsyncSession) -> "Sharing":
         if __name__ not in session.info:
-            session.info[__name__] = cls(session)
+            session.info[__name__] = cls()
         sharing: Sharing = session.info[__name__]
         return sharing
 
     @property
     def held_by_caller(self) -> bool:
-        return self.block is not None and self.block in _blocks.get()
+        return self._block is not None and self._block in _blocks.get()
 
-    def _transaction_ended(self, session: Session, transaction: SessionTransaction) -> None:
-        if transaction.parent is None or transaction.nested:  # the other kind is a flush
-            self._clear(session)
-
-    def _clear(self, session: Session) -> None:
-        for loader in list(self.loaders):
-            loader.clear_all()
-
-
-@asynccontextmanager
-async def exclusive(session: AsyncSession) -> AsyncIterator[None]:
-    """Keep the session's loaders off it, so that the block can run statements of its own.
-
-    A load in the block that needs a statement raises `RuntimeError`. Cancellation, while waiting
-    to enter or inside, leaves the lock free.
-    """
-    if not isinstance(session, AsyncSession):
-        raise TypeError(f"exclusive takes an AsyncSession, not {type(session).__name__}")
-    sharing, task = Sharing.of(session), asyncio.current_task()
-    if sharing.held_by_caller:
-        if sharing.holder is not task:
-            raise RuntimeError(
-                "a task that was started inside exclusive(session) cannot enter it again while "
-                "that block lasts: await its work directly, or start it outside the block"
-            )
-        yield
-        return
-    # The block may await a load that this task began before it, so those go first.
-    await sharing.waits.finish_own_loads()
-    async with sharing.lock:
-        sharing.block, sharing.holder = object(), task
-        outer = _blocks.get()
-        _blocks.set((*outer, sharing.block))
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Hold the session. The task that holds it may take it again."""
+        task = asyncio.current_task()
+        if self._holder is task:
+            yield
+            return
+        await self._waits.acquire(self._lock)
+        self._holder = task
         try:
-            with sharing.waits.breaking_deadlocks():
-                yield
+            yield
         finally:
-            sharing.block = sharing.holder = None
-            _blocks.set(outer)
+            self._holder = None
+            self._lock.release()
+
+    async def run_whole(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Run `work` in its turn. A cancellation ends the wait for that, but not the work.
+
+        Closing and `timeout` cancel a callback, which would cost a statement its connection.
+        """
+
+        async def as_holder() -> Result:
+            self._holder = asyncio.current_task()
+            return await work()
+
+        async with self.turn():
+            return await uninterrupted(as_holder())
+
+    @asynccontextmanager
+    async def block(self, place: str, timeout: float | None) -> AsyncIterator[None]:
+        if self.held_by_caller:
+            if self._holder is not asyncio.current_task():
+                raise RuntimeError(
+                    "a task that was started inside exclusive(session) cannot enter it again "
+                    "while that block lasts: await its work directly, or start it outside the block"
+                )
+            yield
+            return
+        # The block may await a load that this task began before it, so those go first.
+        await self._waits.finish_own_loads()
+        async with self.turn():
+            self._block = block = Block(place, timeout)
+            outer = _blocks.get()
+            _blocks.set((*outer, block))
+            try:
+                with self._waits.breaking_deadlocks(block):
+                    yield
+            finally:
+                self._block = None
+                _blocks.set(outer)
 
 
 async def uninterrupted(work: Coroutine[Any, Any, Result]) -> Result:

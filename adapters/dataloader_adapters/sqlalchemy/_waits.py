@@ -1,27 +1,67 @@
-"""The loads that callers wait for, as far as they could leave an `exclusive` block hanging."""
+"""Who waits for a session, as far as an `exclusive` block could leave them hanging."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 _CHECK_SECONDS = 0.05
+_CURE = "Await it before or after the block, or use a SharedSession, which needs no block"
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One stay in `exclusive`: the file and line that entered it, and how long others may wait."""
+
+    place: str
+    timeout: float | None
+
+    def deadlock(self) -> RuntimeError:
+        return RuntimeError(
+            f"this load needs the session, and the exclusive(session) block at {self.place} that "
+            f"holds it is waiting for this load. {_CURE}"
+        )
+
+    def overdue(self) -> RuntimeError:
+        return RuntimeError(
+            f"the exclusive(session) block at {self.place} has kept this work waiting for the "
+            f"session for {self.timeout:g} s, its timeout, and may itself be waiting for it. "
+            f"{_CURE}"
+        )
 
 
 class Waits:
     def __init__(self) -> None:
-        self._loads: WeakSet[asyncio.Future[Any]] = WeakSet()
+        # Each with the time at which it began to wait. A load is watched as well as its batch,
+        # which reaches the lock only when the batches before it have given up.
+        self._loads: WeakKeyDictionary[asyncio.Future[Any], float] = WeakKeyDictionary()
+        self._at_lock: dict[asyncio.Timeout, float] = {}
         self._by_task: WeakKeyDictionary[object, WeakSet[asyncio.Future[Any]]] = WeakKeyDictionary()
+        self._last_overdue: Block | None = None
 
     def note(self, load: asyncio.Future[Any]) -> asyncio.Future[Any]:
         if not load.done():
-            self._loads.add(load)
+            self._loads[load] = load.get_loop().time()
             if task := asyncio.current_task():
                 if task not in self._by_task:
                     self._by_task[task] = WeakSet()
                 self._by_task[task].add(load)
         return load
+
+    async def acquire(self, lock: asyncio.Lock) -> None:
+        """Take the lock, or raise `RuntimeError` once a block has kept it for too long."""
+        limit = asyncio.timeout(None)
+        self._at_lock[limit] = asyncio.get_running_loop().time()
+        try:
+            async with limit:
+                await lock.acquire()
+        except TimeoutError:
+            assert self._last_overdue is not None
+            raise self._last_overdue.overdue() from None
+        finally:
+            self._at_lock.pop(limit, None)
 
     async def finish_own_loads(self) -> None:
         """Wait for the loads that this task began. Cancelling the wait leaves them running."""
@@ -31,12 +71,14 @@ class Waits:
         self._by_task.pop(task, None)
 
     @contextmanager
-    def breaking_deadlocks(self) -> Iterator[None]:
+    def breaking_deadlocks(self, block: Block) -> Iterator[None]:
         """Fail any load that this task, which holds the session, waits for through other tasks.
 
         Such a load looks like any outsider's when it is made, and nothing announces an `await`.
+        Waits that cannot be followed, as through a queue, end with the block's timeout.
         """
         loop, holder = asyncio.get_running_loop(), asyncio.current_task()
+        entered = loop.time()
         timer: asyncio.TimerHandle
 
         def check(suspects: set[asyncio.Future[Any]]) -> None:
@@ -44,7 +86,9 @@ class Waits:
             awaited = {future for future in _awaited_by(holder) if future in self._loads}
             # Only when seen twice: a load that needs no statement is unfinished for a moment too.
             for load in awaited & suspects:
-                load.set_exception(_deadlock())
+                load.set_exception(block.deadlock())
+            if block.timeout is not None and entered <= loop.time() - block.timeout:
+                self._fail_waiting_since(loop.time() - block.timeout, block)
             timer = loop.call_later(_CHECK_SECONDS, check, awaited)
 
         timer = loop.call_later(_CHECK_SECONDS, check, set())
@@ -52,6 +96,18 @@ class Waits:
             yield
         finally:
             timer.cancel()
+
+    def _fail_waiting_since(self, moment: float, block: Block) -> None:
+        self._last_overdue = block
+        overdue = [limit for limit, since in self._at_lock.items() if since <= moment]
+        for limit in overdue:
+            del self._at_lock[limit]
+            limit.reschedule(moment)
+        if overdue:  # loads at the next check, or one that is tried again could join a doomed batch
+            return
+        for load, since in list(self._loads.items()):
+            if since <= moment and not load.done():
+                load.set_exception(block.overdue())
 
 
 def _awaited_by(task: asyncio.Future[Any] | None) -> set[asyncio.Future[Any]]:
@@ -65,10 +121,3 @@ def _awaited_by(task: asyncio.Future[Any] | None) -> set[asyncio.Future[Any]]:
             unvisited.append(getattr(future, "_fut_waiter", None))
             unvisited.extend(getattr(future, "_children", ()))
     return found
-
-
-def _deadlock() -> RuntimeError:
-    return RuntimeError(
-        "this load needs the session, and the exclusive(session) block that holds it is waiting "
-        "for this load: await it before or after the block"
-    )

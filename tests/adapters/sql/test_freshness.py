@@ -86,10 +86,13 @@ async def test_loaded_relationships_stay_loaded(session):
     assert len(author.books) == 3
 
 
-async def test_a_refreshed_mutable_value_is_still_tracked(session):
-    author = await session.get(Author, 1)
-    await session.execute(text("""UPDATE author SET notes = '{"a": 1}'"""))
-    await by_key(session, Author, Author.id).load(1)
+async def test_a_mutable_value_is_kept_until_it_is_expired(session):
+    author, authors = await session.get(Author, 1), by_key(session, Author, Author.id)
+    await session.execute(text("""UPDATE author SET name = 'new', notes = '{"a": 1}'"""))
+    await authors.load(1)
+    assert (author.name, author.notes) == ("new", {})
+    session.expire(author, ["notes"])
+    await authors.refresh([1])
     assert (author.notes, author in session.dirty) == ({"a": 1}, False)
     author.notes["b"] = 2
     assert author in session.dirty

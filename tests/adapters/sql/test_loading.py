@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from sqlalchemy.exc import MultipleResultsFound
-from sqlalchemy.orm import Session, joinedload, load_only, selectinload
+from sqlalchemy.orm import joinedload, load_only, selectinload
 
 from dataloader import NotFound
 from dataloader_adapters.sqlalchemy import by_foreign_key, by_key, exclusive
@@ -118,11 +118,11 @@ async def test_a_key_with_several_rows_fails_alone(source):
 async def test_bad_arguments(session, factory):
     with pytest.raises(ValueError, match=r"store=.*uncommitted"):
         factory(session, Book, Book.id, store="sqlite:///cache.db")
-    with pytest.raises(TypeError, match="async_sessionmaker, not Session"):
-        factory(Session(), Book, Book.id)
+    with pytest.raises(TypeError, match="async_sessionmaker, not AsyncEngine"):
+        factory(session.bind, Book, Book.id)
     with pytest.raises(TypeError, match="mapped class"):
         factory(session, dict, Book.id)
-    for column in ("id", Book.id, Author.books):
+    for column in ("id", Book.id, Author.books, (), (Author.id, Book.id)):
         with pytest.raises(TypeError, match="column attribute of Author"):
             factory(session, Author, column)
     with pytest.raises(TypeError, match="brackets"):

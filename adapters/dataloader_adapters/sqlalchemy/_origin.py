@@ -1,0 +1,136 @@
+"""Where a loader's rows come from: one model, or the far side of a relationship."""
+
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Join, Select, SelectBase, inspect, orm, select
+from sqlalchemy.orm import Mapper, QueryableAttribute, RelationshipProperty
+from sqlalchemy.sql.selectable import FromGrouping
+from sqlalchemy.sql.visitors import replacement_traverse
+
+
+class Origin:
+    """The `child` entity whose rows are loaded, and the `keys` that items are compared with."""
+
+    def __init__(self, child: Any, keys: Sequence[QueryableAttribute[Any]]) -> None:
+        self.child = child
+        self.mapper: Mapper[Any] = inspect(child).mapper
+        self.keys = keys
+
+    def select(self, *columns: Any) -> Select[Any]:
+        return select(*columns).select_from(self.child)
+
+    def own(self, argument: str, expression: Any) -> Any:
+        """The expression, if all its tables are in the statement. Another would be cross joined."""
+        if isinstance(expression, str):  # the name of a column
+            return expression
+        ours = set(_tables(select(self.child).columns_clause_froms)) | set(self._further_tables())
+        for table in _tables(select(expression).columns_clause_froms):
+            if table not in ours:
+                name = self.mapper.class_.__name__
+                cure = (
+                    "go through a relationship, with has() for one row or any() for a list"
+                    if argument == "where"
+                    else "use a correlated subquery"
+                )
+                raise ValueError(
+                    f"{argument} refers to {table.description!r}, which is not a table of {name}, "
+                    f"so each of its rows would be paired with every {name}: {cure}"
+                )
+        return expression
+
+    def _further_tables(self) -> Iterator[FromClause]:
+        return iter(())
+
+
+class Related(Origin):
+    """The parent is aliased, so that the model's own name means the child even if they are one."""
+
+    def __init__(self, relationship: object) -> None:
+        attribute = _checked_relationship(relationship)
+        self.property: RelationshipProperty[Any] = attribute.property  # type: ignore[assignment]
+        self.property.parent.registry.configure(cascade=True)
+        self.default_order = tuple(self.property.order_by or ())
+        self.parent_keys = primary_key(attribute.class_)
+        self._parent: Any = orm.aliased(attribute.class_, flat=True)
+        super().__init__(self.property.entity.entity, primary_key(self._parent))
+        self._path = getattr(self._parent, attribute.key)
+        # `Select.join` would hide the association table behind an alias that nothing can name.
+        self._through: Any = None
+        if self.property.secondary is not None:
+            self._through = orm.join(self._parent, self.child, self._path)
+
+    def select(self, *columns: Any) -> Select[Any]:
+        statement = select(*columns).select_from(self._parent)
+        if self._through is None:
+            return statement.join(self._path)
+        first, second = self._through.left, self._through
+        return statement.join(first.right, first.onclause).join(self.child, second.onclause)
+
+    def own(self, argument: str, expression: Any) -> Any:
+        super().own(argument, expression)
+        if self._through is None or not isinstance(expression, ColumnElement):
+            return expression
+        tables = set(self._further_tables()) - set(self.mapper.tables)
+
+        def in_alias(element: Any, **options: Any) -> Any:
+            if isinstance(element, SelectBase):  # a subquery has tables of its own
+                return element
+            if getattr(element, "table", None) in tables:
+                return self._through.left.right.corresponding_column(element)
+            return None
+
+        return replacement_traverse(expression, {}, in_alias)
+
+    def _further_tables(self) -> Iterator[FromClause]:
+        return _tables([] if self.property.secondary is None else [self.property.secondary])
+
+
+def model_origin(model: Any, columns: Sequence[Any]) -> Origin:
+    mapper = inspect(model, raiseerr=False)
+    if not isinstance(mapper, Mapper):
+        raise TypeError(f"model must be a mapped class, not {reprlib.repr(model)}")
+    for column in columns or [()]:
+        if not (
+            isinstance(column, QueryableAttribute)
+            and column.key in mapper.column_attrs
+            and isinstance(column.parent, Mapper)
+            and mapper.isa(column.parent)
+        ):
+            raise TypeError(
+                f"column must be a column attribute of {mapper.class_.__name__} or a tuple of "
+                f"them, not {_shown(column)}"
+            )
+    return Origin(mapper.class_, columns)
+
+
+def primary_key(entity: Any) -> list[QueryableAttribute[Any]]:
+    mapper = inspect(entity).mapper
+    return [getattr(entity, mapper.get_property_by_column(c).key) for c in mapper.primary_key]
+
+
+def _checked_relationship(attribute: object) -> QueryableAttribute[Any]:
+    if not (
+        isinstance(attribute, QueryableAttribute)
+        and isinstance(attribute.parent, Mapper)
+        and attribute.key in attribute.parent.relationships
+    ):
+        raise TypeError(f"expected a relationship, such as Artist.albums, not {_shown(attribute)}")
+    if attribute is not getattr(attribute.class_, attribute.key):
+        raise TypeError(f"give {attribute} without and_() or of_type(), and filter with where=")
+    return attribute
+
+
+def _tables(sources: Sequence[FromClause]) -> Iterator[FromClause]:
+    for source in sources:
+        if isinstance(source, Join):
+            yield from _tables([source.left, source.right])
+        elif isinstance(source, FromGrouping):
+            yield from _tables([source.element])
+        else:
+            yield source
+
+
+def _shown(value: object) -> str:
+    return str(value) if isinstance(value, QueryableAttribute) else reprlib.repr(value)
