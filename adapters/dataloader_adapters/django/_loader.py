@@ -47,9 +47,14 @@ class QuerysetLoader(DataLoader[Any, Any]):
         super().clear(item)
 
     async def invalidate(self, items: Iterable[Any]) -> None:
-        if not isinstance(items, (str, bytes)):  # the engine refuses those
-            self._accept(items := list(items))
-        await super().invalidate(items)
+        """As `DataLoader.invalidate`. The good items are invalidated before a bad one raises."""
+        if isinstance(items, (str, bytes)):
+            return await super().invalidate(items)  # which refuses them
+        items = list(items)
+        await super().invalidate(
+            [item for item in items if not isinstance(self._identity_of(item), Refused)]
+        )
+        self._accept(items)
 
     def _accept(self, items: list[Any]) -> None:
         for identity in map(self._identity_of, items):

@@ -26,10 +26,11 @@ def _root(key: Any) -> Any:
 
 def sort_terms(queryset: QuerySet[Any, Any]) -> list[OrderBy]:
     """The total order as expressions, each with the direction that the database is given."""
-    if queryset.query.extra_order_by:
-        raise ValueError("pages cannot be cut in the order of extra(): use order_by()")
-    terms = list(_expanded(queryset.model, total_order(queryset), "", False, ()))
-    return terms if queryset.query.standard_ordering else [*map(reverse, terms)]
+    query, order = queryset.query, total_order(queryset)
+    if query.extra_order_by or any(str(term).lstrip("-") in query.extra for term in order):
+        raise ValueError("pages cannot be cut in an order from extra(): use annotate and order_by")
+    terms = list(_expanded(queryset.model, order, "", False, ()))
+    return terms if query.standard_ordering else [*map(reverse, terms)]
 
 
 def reverse(term: OrderBy) -> OrderBy:

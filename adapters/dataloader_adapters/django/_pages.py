@@ -137,8 +137,8 @@ def _fits(field: models.Field[Any, Any], value: object, *, typeless: bool) -> bo
         return (typeless or is_integer) and -(2**63) <= value < 2**63
     if typeless:
         return type(value) in (str, float, bytes)
-    if is_integer:  # PostgreSQL sums big integers as decimals, and extracts years so
-        return type(value) is Decimal and fits_a_numeric(value)
+    if is_integer:  # an expression that Django calls an integer may be any number to the database
+        return type(value) is float or (type(value) is Decimal and fits_a_numeric(value))
     if type(value) is not str or UNSENDABLE.search(value):
         return False
     try:

@@ -129,13 +129,12 @@ def test_a_change_refuses_what_a_load_refuses(build, item):
             with refusal:
                 await loader.load(item("1"))
             with refusal:
-                await loader.invalidate(iter([item(1), item("1")]))
-            with refusal:
                 loader.clear(item("1"))
             with refusal:
                 loader.prime(item("1"), None)
             assert loader.stats().size == 1
-            await loader.invalidate(iter([item(1)]))
+            with refusal:
+                await loader.invalidate(iter([item("1"), item(1)]))
             assert loader.stats().size == 0
 
     check()

@@ -3,7 +3,18 @@
 from datetime import datetime
 
 import pytest
-from django.db.models import Count, F, Max, Sum, Window
+from django.db.models import (
+    Avg,
+    Count,
+    F,
+    FilteredRelation,
+    Max,
+    OuterRef,
+    Q,
+    Subquery,
+    Sum,
+    Window,
+)
 from django.db.models.functions import Length, RowNumber
 from django.test.utils import CaptureQueriesContext
 
@@ -59,6 +70,14 @@ QUERYSETS = {
     "nulls last": lambda: Album.objects.order_by(F("year").asc(nulls_last=True), "pk"),
     "a function": lambda: Album.objects.order_by(Length("artist__name"), F("price") / 7, "pk"),
     "a transform": lambda: Album.objects.order_by("-released__year", "pk"),
+    "a condition": lambda: Album.objects.annotate(new=Q(year__gt=1990)).order_by("new", "pk"),
+    "an average": lambda: Album.objects.annotate(n=Avg("editions__number")).order_by("n", "pk"),
+    "a subquery": lambda: Album.objects.order_by(
+        Subquery(Sleeve.objects.filter(album=OuterRef("pk")).values("colour")), "pk"
+    ),
+    "a filtered relation": lambda: Album.objects.annotate(
+        first=FilteredRelation("editions", condition=Q(editions__number=1))
+    ).order_by("first__name", "pk"),
     "empty": lambda: Album.objects.none(),
 }
 
@@ -199,6 +218,7 @@ def test_a_batch_of_thousands_of_composite_keys():
         (lambda: by_relationship(Album, "tags", Sleeve), TypeError, "leads to Tag"),
         (lambda: by_relationship(Note, "author"), ValueError, "related_query_name"),
         (lambda: paged(Tag, "albums", Album.objects.order_by("?")), ValueError, "random"),
+        (lambda: paged(Tag, "albums", Album.objects.extra(order_by=["id"])), ValueError, "extra"),
         (lambda: aggregate(Tag, "albums", F("year")), TypeError, "an aggregate such as"),
         (lambda: aggregate(Tag, "albums", "count"), TypeError, "an aggregate such as"),
     ],
