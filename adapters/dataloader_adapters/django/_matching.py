@@ -7,35 +7,34 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import BooleanField, F, Func, TextField
 from django.db.models.sql.compiler import SQLCompiler
 
-Values = tuple[Any, ...]
+from dataloader_adapters.django._items import is_built_in
+
+_Values = tuple[Any, ...]
+_Sql = tuple[str, Sequence[Any]]
+_CHUNK = 64
 
 
 class _Comparisons(Func):
     """The lookups are made as it compiles: as sources, they would be copied with each queryset."""
 
-    def __init__(self, columns: Sequence[str], values: Sequence[Values]) -> None:
+    def __init__(self, columns: Sequence[str], values: Sequence[_Values]) -> None:
         super().__init__(*map(F, columns))
         self._values = values
 
-    def _compile(self, compiler: SQLCompiler) -> tuple[list[str], list[Any]]:
+    def _tests(self, compiler: SQLCompiler) -> list[_Sql]:
         columns: list[Any] = self.get_source_expressions()
-        tests, parameters = [], list[Any]()
-        for values in self._values:
-            parts = []
-            for column, value in zip(columns, values, strict=True):
-                sql, some = compiler.compile(column.get_lookup("exact")(column, value))
-                parts.append(sql)
-                parameters += some
-            tests.append(f"({' AND '.join(parts)})")
-        return tests, parameters
+
+        def equals(column: Any, value: Any) -> _Sql:
+            return compiler.compile(column.get_lookup("exact")(column, value))
+
+        return [_join("({} AND {})", [*map(equals, columns, each)]) for each in self._values]
 
 
 class EqualsAny(_Comparisons):
     output_field = BooleanField()
 
     def as_sql(self, compiler: SQLCompiler, *args: Any, **kwargs: Any) -> Any:
-        tests, parameters = self._compile(compiler)
-        return _balanced("({} OR {})", tests), parameters
+        return _join("({} OR {})", self._tests(compiler))
 
 
 class PositionsMatched(_Comparisons):
@@ -49,15 +48,28 @@ class PositionsMatched(_Comparisons):
     def as_sql(
         self, compiler: SQLCompiler, connection: BaseDatabaseWrapper, *args: Any, **kwargs: Any
     ) -> Any:
-        tests, parameters = self._compile(compiler)
-        marks = [f"CASE WHEN {test} THEN '{n},' ELSE '' END" for n, test in enumerate(tests)]
-        template = "CONCAT({}, {})" if connection.vendor == "mysql" else "({} || {})"
-        return _balanced(template, marks), parameters
+        concatenate = "CONCAT({}, {})" if connection.vendor == "mysql" else "({} || {})"
+        marks = [_when(test, (f"'{n},'", ())) for n, test in enumerate(self._tests(compiler))]
+        first: Any = self.get_source_expressions()[0]
+        if len(marks) <= _CHUNK or not is_built_in(first.output_field):
+            return _join(concatenate, marks)
+        # One IN, which the database hashes, spares each row a whole chunk of comparisons.
+        chunks = []
+        for start in range(0, len(marks), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            among = first.get_lookup("in")(first, [each[0] for each in self._values[chunk]])
+            chunks.append(_when(compiler.compile(among), _join(concatenate, marks[chunk])))
+        return _join(concatenate, chunks)
 
 
-def _balanced(template: str, parts: list[str]) -> str:
-    """A chain would pass SQLite's limit of 1,000 on the depth of an expression."""
+def _when(test: _Sql, text: _Sql) -> _Sql:
+    return _join("CASE WHEN {} THEN {} ELSE '' END", [test, text])
+
+
+def _join(template: str, parts: list[_Sql]) -> _Sql:
+    """As a balanced tree: a chain would pass SQLite's limit of 1,000 on an expression's depth."""
     if len(parts) == 1:
         return parts[0]
     half = len(parts) // 2
-    return template.format(_balanced(template, parts[:half]), _balanced(template, parts[half:]))
+    left, right = _join(template, parts[:half]), _join(template, parts[half:])
+    return template.format(left[0], right[0]), (*left[1], *right[1])

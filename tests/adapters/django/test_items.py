@@ -149,3 +149,10 @@ def test_key_converts_an_item(build, item):
 def test_a_loader_is_named_after_its_field_unless_told(build, item):
     assert build().name in ("Artist.pk", "Album.artist", "Artist.albums")
     assert build(name="mine").name == "mine"
+
+
+def test_spellings_far_apart_in_a_large_batch_each_find_their_rows():
+    store("blind")
+    items = ["KIM", *map(str, range(200)), "bo", "kim"]
+    first, *others, bo, last = load(by_foreign_key(Sample, "blind", max_batch_size=500), items)
+    assert (len(first), first, len(bo), any(others)) == (4, last, 2, False)
