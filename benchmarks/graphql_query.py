@@ -104,7 +104,9 @@ async def compare_in_memory(seconds: float) -> None:
     harness.print_header("query and resolvers", f"{BASELINE}: CPU ms", *list(CONTENDERS)[1:])
     for title, (sizes, query, coroutines, times) in IN_MEMORY.items():
         source = Memory(sizes)
-        work = {name: partial(music.contender(name, source, coroutines), query) for name in CONTENDERS}
+        work = {
+            name: partial(music.contender(name, source, coroutines), query) for name in CONTENDERS
+        }
         expected = await work[BASELINE]()
         samples = {name: partial(cpu_seconds, each, times, expected) for name, each in work.items()}
         costs = await harness.interleave(samples, seconds=seconds / len(IN_MEMORY))
@@ -137,7 +139,9 @@ async def compare_on_sqlite(database: SQLite, seconds: float) -> None:
         statements[name] = database.statements
         return elapsed
 
-    costs = await harness.interleave({name: partial(sample, name) for name in work}, seconds=seconds)
+    costs = await harness.interleave(
+        {name: partial(sample, name) for name in work}, seconds=seconds
+    )
     harness.print_header("on SQLite", "statements", "ms a query", "speed", "peak MB")
     for name, cost in costs.items():
         harness.print_row(

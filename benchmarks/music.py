@@ -135,19 +135,28 @@ def make_schema(
     return strawberry.Schema(query, **options)
 
 
-def contender(name: str, source: Source, coroutines: bool) -> Callable[[str], Awaitable[Any]]:
-    """A function that executes a query with new, empty loaders, and returns its data."""
-    our_loader, our_executor = CONTENDERS[name]
-    schema = make_schema(
+def schema_of(contender: str, source: Source, coroutines: bool = False) -> strawberry.Schema:
+    our_loader, our_executor = CONTENDERS[contender]
+    return make_schema(
         source,
         loading_resolvers(OurLoaders.current if our_loader else theirs.get, coroutines),
         extensions=[loaders_extension(lambda context: OurLoaders(source))] if our_loader else [],
         execution_context_class=BatchingExecutor if our_executor else None,
     )
 
+
+def begin_request(contender: str, source: Source) -> None:
+    """Make Strawberry's loaders anew. The extension does that for ours."""
+    if not CONTENDERS[contender][0]:
+        theirs.set(TheirLoaders(source))
+
+
+def contender(name: str, source: Source, coroutines: bool) -> Callable[[str], Awaitable[Any]]:
+    """A function that executes a query with new, empty loaders, and returns its data."""
+    schema = schema_of(name, source, coroutines)
+
     async def execute(query: str) -> Any:
-        if not our_loader:
-            theirs.set(TheirLoaders(source))
+        begin_request(name, source)
         return await data_of(schema, query)
 
     return execute

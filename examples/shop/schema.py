@@ -13,7 +13,7 @@ from strawberry.extensions import SchemaExtension
 from strawberry.fastapi import BaseContext
 
 from dataloader_adapters.sqlalchemy import exclusive
-from dataloader_adapters.strawberry import loaders_extension
+from dataloader_adapters.strawberry import BatchingExecutor, loaders_extension
 
 from . import database
 from .lookups import ShopLoaders, WithLoaders, WithoutLoaders, rows
@@ -109,4 +109,5 @@ schema = strawberry.Schema(
     Query,
     Mutation,
     extensions=[loaders_extension(lambda context: ShopLoaders(context.session)), StatementCount],
+    execution_context_class=BatchingExecutor,
 )

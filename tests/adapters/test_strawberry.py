@@ -13,7 +13,7 @@ from strawberry.fastapi import GraphQLRouter
 from strawberry.schema.config import StrawberryConfig
 
 from dataloader_adapters.scope import Loaders
-from dataloader_adapters.strawberry import loaders_extension
+from dataloader_adapters.strawberry import BatchingExecutor, loaders_extension
 from tests.adapters.scope_kit import AppLoaders, Database, GraphQLSocket, count, serve
 
 
@@ -72,13 +72,22 @@ def database():
     return Database()
 
 
-def make_schema(*extensions):
+def make_schema(*extensions, executor=None):
     config = StrawberryConfig(enable_experimental_incremental_execution=True)
-    return strawberry.Schema(Query, Mutation, Subscription, extensions=extensions, config=config)
+    return strawberry.Schema(
+        Query,
+        Mutation,
+        Subscription,
+        extensions=extensions,
+        config=config,
+        execution_context_class=executor,
+    )
 
 
-@pytest.fixture(params=["alone", "beside another scope"])
+@pytest.fixture(params=["alone", "beside another scope", "on BatchingExecutor"])
 def schema(request, database):
+    if request.param == "on BatchingExecutor":
+        return make_schema(loaders_extension(database.scope), executor=BatchingExecutor)
     others = [] if request.param == "alone" else [loaders_extension(lambda context: Loaders())]
     return make_schema(loaders_extension(database.scope), *others)
 

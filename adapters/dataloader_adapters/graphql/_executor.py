@@ -8,10 +8,11 @@ from graphql import GraphQLField, GraphQLObjectType, MiddlewareManager
 from graphql.pyutils import is_awaitable
 
 from dataloader_adapters.graphql._clearing import mutation_middleware
+from dataloader_adapters.graphql._document import may_have_list
 from dataloader_adapters.graphql._fields import Field, Resolver, Style, shortcut
 from dataloader_adapters.graphql._versions import Details, StockExecutor
 from dataloader_adapters.graphql._walk import Walk
-from dataloader_adapters.scope._loaders import in_scope_without_loop
+from dataloader_adapters.scope._loaders import in_scope_without_loop, loop_is_running
 
 
 class BatchingExecutor(StockExecutor):
@@ -23,14 +24,21 @@ class BatchingExecutor(StockExecutor):
 
     _no_loop = False
 
-    def prepare(self, needs_stock: bool, serially: bool) -> bool:
+    def takes_on(self, root_type: GraphQLObjectType, serially: bool) -> bool:
         self._no_loop = in_scope_without_loop()
         if self._no_loop:
             self.is_awaitable = is_awaitable  # that of `execute_sync` is always false
             return True
-        if needs_stock and serially:
+        # With one parent for each field there is nothing to share, and planning would cost more.
+        if not serially and loop_is_running():
+            fragments = self.fragment_definitions
+            if not may_have_list(self.schema, root_type, self.operation, fragments):
+                return False
+        if not self.needs_stock():
+            return True
+        if serially:
             self.middleware_manager = _Clearing(self.middleware_manager or MiddlewareManager())
-        return not needs_stock
+        return False
 
     def execute_batched(
         self, root_type: GraphQLObjectType, root: Any, fields: dict[str, Details], serially: bool

@@ -13,6 +13,8 @@ from graphql import (
 )
 from graphql.pyutils import is_iterable
 
+from dataloader_adapters.graphql._document import is_incremental
+
 __all__ = ["Details", "StockExecutor", "invalid_return_type_error"]
 
 Details = list[Any]
@@ -27,7 +29,7 @@ class _Hooks:
     ) -> Any:
         raise NotImplementedError
 
-    def prepare(self, needs_stock: bool, serially: bool) -> bool:
+    def takes_on(self, root_type: GraphQLObjectType, serially: bool) -> bool:
         """Get ready for the operation. False leaves it to the stock executor."""
         raise NotImplementedError
 
@@ -40,22 +42,17 @@ if TYPE_CHECKING or (version_info.major, version_info.minor) >= (3, 3):
         def execute_collected_root_fields(
             self, root_type: Any, root: Any, fields: Any, serially: bool, deferred: Any
         ) -> Any:
-            needs_stock = bool(self.abort_signal or self.hooks) or self._is_incremental()
-            if self.prepare(needs_stock, serially):
+            if self.takes_on(root_type, serially):
                 return self.execute_batched(root_type, root, fields, serially)
             return super().execute_collected_root_fields(
                 root_type, root, fields, serially, deferred
             )
 
-        def _is_incremental(self) -> bool:
-            nodes: list[Any] = [self.operation, *self.fragment_definitions.values()]
-            for node in nodes:  # it grows; `graphql.visit` would take longer than a small query
-                for directive in node.directives or ():
-                    if directive.name.value in ("defer", "stream"):
-                        return True
-                if selection_set := getattr(node, "selection_set", None):
-                    nodes += selection_set.selections
-            return False
+        def needs_stock(self) -> bool:
+            """Whether the operation uses what only the stock executor has."""
+            return bool(self.abort_signal or self.hooks) or is_incremental(
+                self.operation, self.fragment_definitions
+            )
 
         def nodes_of(self, details: Details) -> list[FieldNode]:
             return [each.node for each in details]
@@ -93,13 +90,18 @@ else:
 
     class StockExecutor(_Hooks, ExecutionContext):
         error_propagation = True
+        fragment_definitions = property(lambda self: self.fragments)
 
         def execute_fields(self, root_type, root, path, fields, serially=False):
-            self.prepare(False, serially)
-            return self.execute_batched(root_type, root, fields, serially)
+            if path is None and self.takes_on(root_type, serially):
+                return self.execute_batched(root_type, root, fields, serially)
+            return super().execute_fields(root_type, root, path, fields)
 
         def execute_fields_serially(self, root_type, root, path, fields):
             return self.execute_fields(root_type, root, path, fields, serially=True)
+
+        def needs_stock(self):
+            return False
 
         def nodes_of(self, details):
             return details

@@ -92,11 +92,19 @@ class Loaders:
             except Exception as error:
                 failures.append(error)
 
-        # All at once: one loader's call may not end until another's has been cancelled.
-        with anyio.CancelScope(shield=True):
-            async with anyio.create_task_group() as closing:
-                for built in life.built:
-                    closing.start_soon(close, built)
+        left = life.built[::-1]
+        try:
+            # Most often nothing is running, and a task for each would outweigh a small query.
+            while left and _is_idle(left[-1]):
+                await close(left[-1])
+                left.pop()
+        finally:
+            if left:
+                # All at once: one loader's call may not end until another's has been cancelled.
+                with anyio.CancelScope(shield=True):
+                    async with anyio.create_task_group() as closing:
+                        for built in reversed(left):
+                            closing.start_soon(close, built)
         life.built.clear()
         _raise_first(failures)
 
@@ -136,6 +144,11 @@ def _begin(scope: Loaders) -> None:
         )
     make_current(scope)
     life.context = copy_context()
+
+
+def _is_idle(built: DataLoader[Any, Any]) -> bool:
+    stats = built.stats()
+    return not (stats.running or stats.pending)
 
 
 def _close_without_loop(life: _Life) -> None:

@@ -60,7 +60,7 @@ class World:
     def __init__(self, seed, later=None):
         self.random = random = Random(seed)
         self.later = later
-        self.trouble = random.choice([0, 0.02, 0.1, 0.3])
+        self.trouble = random.choice([0, 0.01, 0.03, 0.1, 0.3])
         self.delay = random.choice([0, 0.2, 0.7]) if later else 0
         self.fields = {}
         self.fragments = []
@@ -86,13 +86,14 @@ class World:
         self.schema = g.GraphQLSchema(objects[0], objects[1], types=objects)
         kind, root_type = random.choice([("query", objects[0])] * 3 + [("mutation", objects[1])])
         selection = self.selection(root_type, 3)
-        self.query = f"{kind} ($yes: Boolean = true, $n: Int) {selection} {' '.join(self.fragments)}"
+        header = f"{kind} ($yes: Boolean = true, $n: Int)"
+        self.query = " ".join([header, selection, *self.fragments])
         self.variables = {"n": None if random.random() < self.trouble else 5}
         self.root = Thing(self, root_type.name, str(seed))
 
     def make_field(self, type_):
         random = self.random
-        for lists in range(random.choice([0, 0, 1, 1, 2]), -1, -1):
+        for lists in range(random.choice([0, 0, 1, 1, 1, 2]), -1, -1):
             type_ = g.GraphQLNonNull(type_) if random.random() < 0.35 else type_
             type_ = g.GraphQLList(type_) if lists else type_
         arguments = ARGUMENTS if random.random() < 0.4 else None
@@ -100,7 +101,7 @@ class World:
 
     def selection(self, type_, depth, inside_fragment=False):
         random, parts = self.random, []
-        for _ in range(random.randint(1, 4)):
+        for _ in range(random.randint(2, 5)):
             directive = random.choice([""] * 8 + ["@skip(if: $yes)", "@include(if: $yes)"])
             is_object = g.is_object_type(type_)
             if not inside_fragment and random.random() < (0.15 if is_object else 0.8):
@@ -158,7 +159,7 @@ class World:
     def list_value(self, item_type, place, random):
         if random.random() < self.trouble / 3:
             return random.choice(["text", 7, {}])
-        seeds = [random.random() for _ in range(random.randint(0, 3))]
+        seeds = [random.random() for _ in range(random.choice([0, 1, 2, 3, 3, 4]))]
         breaks = random.random() < self.trouble
 
         def items(breaks):

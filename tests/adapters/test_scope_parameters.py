@@ -1,0 +1,62 @@
+"""`@loader` methods that take arguments."""
+
+import pytest
+
+from dataloader import DataLoader, LoaderClosed
+from dataloader_adapters.scope import Loaders, loader
+
+
+def giving(value):
+    async def fetch(items, emit):
+        emit.many((item, value) for item in items)
+
+    return DataLoader(fetch)
+
+
+class Pages(Loaders):
+    @loader
+    def paged(self, size, order="id", *more, **filters):
+        return giving((size, order, more, filters))
+
+    @loader
+    def optional(self, size=10, columns=["id"]):  # noqa: B006
+        return giving(size)
+
+
+async def test_every_spelling_of_the_same_arguments_gives_one_loader():
+    async with Pages() as scope:
+        spellings = [scope.paged(5), scope.paged(size=5), scope.paged(order="id", size=5)]
+        assert {*spellings, scope.paged(5, "id")} == {scope.paged(5)}
+        assert scope.paged(5, a=1, b=2) is scope.paged(b=2, size=5, a=1)
+        others = [scope.paged(6), scope.paged(5, "name"), scope.paged(5, "id", 1)]
+        assert len({*spellings, *others, scope.paged(5, a=1), scope.paged(5, a=2)}) == 6
+        assert await scope.paged(5, "id", 1, a=2).load(0) == (5, "id", (1,), {"a": 2})
+
+
+async def test_each_is_cleared_and_closed_with_its_scope():
+    async with Pages() as scope, Pages() as other:
+        assert scope.paged(1) is not other.paged(1)
+        await scope.paged(1).load(0)
+        scope.clear_all()
+        assert scope.paged(1).peek(0) is None
+    with pytest.raises(LoaderClosed):
+        scope.paged(1).load(0)
+    with pytest.raises(LoaderClosed, match=r"Pages\.paged was used after"):
+        scope.paged(2)
+
+
+async def test_a_method_that_needs_no_argument_is_an_attribute_too():
+    async with Pages() as scope:
+        assert await scope.optional.load(0) == 10
+        assert scope.optional(size=10).peek(0) == 10
+        assert await scope.optional(3).load(0) == 3
+
+
+async def test_misuse_is_named():
+    async with Pages() as scope:
+        with pytest.raises(TypeError, match=r"Pages\.paged\(\).*`order` must be hashable"):
+            scope.paged(5, ["name"])
+        with pytest.raises(TypeError, match=r"Pages\.paged\(\): missing .*'size'"):
+            scope.paged()
+        with pytest.raises(AttributeError, match=r"call it first.*Pages\.paged\(\.\.\.\)\.load"):
+            scope.paged.load(1)
