@@ -124,7 +124,7 @@ async def compare_on_sqlite(database: SQLite, seconds: float) -> None:
         ]
         return partial(music.data_of, music.make_schema(database, resolvers), QUERY)
 
-    work = {
+    work: dict[str, Callable[[], Awaitable[Any]]] = {
         "no loader": without_loader(database.one),
         "no loader, blocking the loop": without_loader(database.one_blocking),
         **{name: partial(music.contender(name, database, False), QUERY) for name in CONTENDERS},

@@ -6,7 +6,7 @@ from ariadne.asgi.handlers import GraphQLHTTPHandler, GraphQLTransportWSHandler
 from starlette.applications import Starlette
 from starlette.routing import Route, WebSocketRoute
 
-from dataloader_adapters.graphql import mutation_middleware, per_event
+from dataloader_adapters.graphql import BatchingExecutor, mutation_middleware, per_event
 from dataloader_adapters.scope import Loaders
 from tests.adapters.scope_kit import AppLoaders, Database, GraphQLSocket, count, serve
 
@@ -57,8 +57,10 @@ def database():
     return Database()
 
 
-@pytest.fixture
-async def client(database):
+@pytest.fixture(params=["stock executor", "BatchingExecutor"])
+async def client(request, database):
+    batching = request.param == "BatchingExecutor"
+
     class Handler(GraphQLHTTPHandler):
         async def execute_graphql_query(self, request, data, **options):
             async with database.scope():
@@ -66,7 +68,8 @@ async def client(database):
 
     graphql = GraphQL(
         make_schema(database),
-        http_handler=Handler(middleware=[mutation_middleware]),
+        execution_context_class=BatchingExecutor if batching else None,
+        http_handler=Handler(middleware=[] if batching else [mutation_middleware]),
         websocket_handler=GraphQLTransportWSHandler(),
     )
     app = Starlette(routes=[Route("/", graphql), WebSocketRoute("/", graphql)])
