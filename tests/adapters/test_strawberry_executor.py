@@ -123,6 +123,16 @@ class Fruit(relay.Node):
         return filter.tags
 
     @strawberry.field
+    def sized(self, at_most: int, size: Size = Size.SMALL, note: str | None = None) -> str:
+        return f"{self.number} {at_most} {size} {note}"
+
+    @strawberry.field
+    def found(
+        self, info: strawberry.Info, id: relay.GlobalID | None = None, n: int = 0
+    ) -> str | None:
+        return f"{info.path} {id!r} {n}"
+
+    @strawberry.field
     def either(self) -> "Fruit | Problem":
         return self if self.number % 2 else Problem(reason="even")
 
@@ -163,6 +173,8 @@ class OwnInfo(strawberry.Info):
 EVERYTHING = """query ($n: Int = 3) {
     fruits {
         __typename id name size other secret loud bySelf byRoot byParent byBoth byClass decorated
+        sized(atMost: $n) again: sized(atMost: 1, size: SMALL, note: "a")
+        found(n: 2) byId: found(id: "RnJ1aXQ6MQ==") badId: found(id: "?")
         own guarded loaded failing tagged(filter: {tags: ["a"]})
         either { ... on Fruit { name } ... on Problem { reason } }
     }
@@ -226,7 +238,9 @@ async def test_strawberrys_wrappers_are_still_recognised(monkeypatch):
     schema = strawberry.Schema(new_query(), execution_context_class=BatchingExecutor)
     monkeypatch.setattr(schema_converter, "get_arguments", None)
     monkeypatch.setattr(StrawberryField, "get_result", None)
-    assert (await schema.execute("{ fruits { name bySelf byRoot byParent } }")).errors is None
+    assert (
+        await schema.execute("{ fruits { name bySelf byParent sized(atMost: 1) } }")
+    ).errors is None
 
 
 async def test_exception_handlers():

@@ -59,7 +59,7 @@ class BatchingExecutor(StockExecutor):
             if clearing:
                 resolver = Resolver(Style.INFO, partial(mutation_middleware, resolve))
             elif resolve is own:
-                resolver = self._shortcut(own, definition, node.name.value, parent_type)
+                resolver = self._shortcut(own, definition, details, parent_type)
             else:
                 resolver = Resolver(Style.INFO, resolve)
             planned.append(Field(self, parent_type, key, details, definition, resolver))
@@ -69,10 +69,10 @@ class BatchingExecutor(StockExecutor):
         self,
         resolve: Callable[..., Any],
         definition: GraphQLField,
-        name: str,
+        details: Details,
         parent_type: GraphQLObjectType,
     ) -> Resolver:
-        return shortcut(resolve, name, parent_type)
+        return shortcut(resolve, self.nodes_of(details)[0].name.value, parent_type)
 
 
 def _with_middleware(

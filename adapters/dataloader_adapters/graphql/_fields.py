@@ -110,7 +110,7 @@ class Field:
         pairs = zip(parents, self.infos(slots, range(slots.size)), strict=True)
         if not arguments:
             return call_noting_contexts(lambda pair: call(*pair), pairs)
-        if len(parents) == 1 or all(isinstance(each, _IMMUTABLE) for each in arguments.values()):
+        if len(parents) == 1 or are_immutable(arguments):
             return call_noting_contexts(lambda pair: call(*pair, **arguments), pairs)
         # A resolver may change a list or an input object that it is given.
         fresh = partial(self._executor.arguments_of, self._definition, self.details)
@@ -131,6 +131,11 @@ class Field:
         model = build(paths[0])
         kind, values, place = type(model), list(model), model._fields.index("path")
         return (_new_info(kind, values) for values[place] in paths)
+
+
+def are_immutable(arguments: dict[str, Any]) -> bool:
+    """Whether every call of a resolver may be given the same values."""
+    return all(isinstance(each, _IMMUTABLE) for each in arguments.values())
 
 
 def may_be_nulled(executor: StockExecutor, output_type: object) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
@@ -29,7 +30,7 @@ class LooplessTask:
         self._value: Any = None
         self._error: Exception | None = None
         self.awaited: Any = None
-        self._resume()
+        soon(context, self._step)
 
     def done(self) -> bool:
         return self._done
@@ -47,10 +48,13 @@ class LooplessTask:
             self._done = True
             if self.awaited is not None:
                 self.awaited.cancel()
-            self._context.run(self._coroutine.close)
+            with suppress(Exception):  # nobody is left to report it to
+                self._context.run(self._coroutine.close)
 
-    def _resume(self, _: object = None) -> None:
-        self._soon(self._context, self._step)
+    def resume(self, handle: object) -> None:
+        if handle is self.awaited:
+            self.awaited = None
+            self._soon(self._context, self._step)
 
     def _step(self) -> None:
         if self._done:
@@ -67,7 +71,7 @@ class LooplessTask:
             self._error = _explained(error)
         else:
             self.awaited = awaited
-            awaited.add_done_callback(self._resume)
+            awaited.add_done_callback(self.resume)
             return
         self._done = True
         for callback in self._callbacks:

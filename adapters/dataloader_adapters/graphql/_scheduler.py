@@ -14,6 +14,7 @@ from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._slots import Rows, Slots
 from dataloader_adapters.graphql._wait import Then, Wait
+from dataloader_adapters.scope._loaders import loop_is_running
 
 # A callback on every future would cost more than the rest of a fast field. So a failure that
 # makes the other rows pointless is looked for only in a wait that has lasted this many seconds.
@@ -45,7 +46,7 @@ class Scheduler:
         if not suspects:
             return ()
         is_awaitable = self._is_awaitable
-        if any(issubclass(kind, Handle) for kind in suspects):
+        if any(issubclass(kind, Handle) for kind in suspects) and not loop_is_running():
             self.no_loop = True  # with no scope, `with loader:` shows only in its handles
             is_awaitable = _is_awaitable_or_handle(is_awaitable)
         if len(kinds) == 1 and GeneratorType not in kinds:
@@ -149,13 +150,7 @@ class Scheduler:
             self._review_waits(Handle, spawn)
             if not self._steps:
                 # No resolver can run, so no batch can grow: send what the oldest wait needs.
-                awaited = next(iter(self._waits)).awaited
-                handle = awaited.awaited if isinstance(awaited, LooplessTask) else awaited
-                try:
-                    handle.result()
-                except Exception:
-                    if not handle.done():  # else its field will report it
-                        raise
+                _send_for(next(iter(self._waits)))
         self._give_up(cancel=True)
 
     def _give_up(self, cancel: bool) -> list[Any]:
@@ -171,6 +166,18 @@ class Scheduler:
         _drop(self._unwanted, cancel)
         self._waits, self._tasks, self._unstarted, self._unwanted = {}, {}, [], []
         return running
+
+
+def _send_for(wait: Wait) -> None:
+    handle, resume = wait.awaited, wait.advance
+    if isinstance(handle, LooplessTask):
+        handle, resume = handle.awaited, handle.resume
+    try:
+        handle.result()
+    except Exception:
+        if not handle.done():  # else its field will report it
+            raise
+    resume(handle)  # one that was settled outside `result()`, as by `prime`, has not called back
 
 
 def _is_awaitable_or_handle(is_awaitable: Callable[[Any], bool]) -> Callable[[Any], bool]:

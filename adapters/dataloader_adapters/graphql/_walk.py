@@ -4,8 +4,7 @@ Every method takes some `rows` of a column of slots, and a value for each of tho
 """
 
 import sys
-from collections.abc import AsyncIterable, Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import chain
@@ -20,11 +19,11 @@ from graphql import (
     GraphQLUnionType,
     Undefined,
 )
-from graphql.pyutils import is_iterable
 
 from dataloader_adapters.graphql._calls import Raised, call_each, stretches
 from dataloader_adapters.graphql._fields import Field, may_be_nulled
 from dataloader_adapters.graphql._leaves import are_serialized
+from dataloader_adapters.graphql._lists import Read, read_list
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._scheduler import Scheduler
 from dataloader_adapters.graphql._slots import FieldSlots, ItemSlots, Rows, Slots
@@ -163,7 +162,7 @@ class Walk:
         """Report the errors among `values`. A slot holds null until it is written."""
         fail, kept = partial(self._response.fail, field.nodes, slots), []
         for index, value in enumerate(values):
-            if not isinstance(value, _NOT_VALUES):
+            if not issubclass(type(value), _NOT_VALUES):
                 kept.append(index)
             elif isinstance(value, Raised):
                 fail(rows[index], value.error)
@@ -186,7 +185,7 @@ class Walk:
             self._complete_items(field, item_type, slots, rows, values)
             return
 
-        def complete_read(rows: Rows, read: list[tuple[list[Any], Exception | None]]) -> None:
+        def complete_read(rows: Rows, read: list[Read]) -> None:
             # What a broken iterator did give is completed too, as it may hold awaitables.
             errors = [(row, error) for row, (_, error) in zip(rows, read, strict=True)]
             self._complete_items(field, item_type, slots, rows, [items for items, _ in read])
@@ -194,28 +193,8 @@ class Walk:
                 if error is not None:
                     self._response.prune(field.nodes, slots, row, error)
 
-        read = call_each(partial(self._read_list, field), values)
+        read = call_each(partial(read_list, self._executor, field, self._scheduler.no_loop), values)
         self._once_settled(field, slots, rows, read, complete_read)
-
-    def _read_list(self, field: Field, value: Any) -> Any:
-        executor = self._executor
-        if self._scheduler.no_loop:  # a Django queryset has both kinds of iterator
-            is_async = isinstance(value, AsyncIterable) and not is_iterable(value)
-        else:
-            is_async = executor.iterates_async(value)
-        if is_async:
-            reading = _read_async(value)
-            if executor.is_awaitable(reading):
-                return reading
-            reading.close()
-        if not is_iterable(value):
-            raise GraphQLError(f"Expected Iterable, but did not find one for field '{field}'.")
-        items: list[Any] = []
-        try:
-            items.extend(iter(value))
-        except Exception as error:
-            return items, error
-        return items, None
 
     def _complete_items(
         self, field: Field, item_type: Any, above: Slots, rows: Rows, lists: list[Any]
@@ -297,16 +276,3 @@ class Walk:
 
 def _pick(column: Any, indices: list[int]) -> list[Any]:
     return [column[index] for index in indices]
-
-
-async def _read_async(iterable: AsyncIterable[Any]) -> tuple[list[Any], Exception | None]:
-    items, iterator = [], aiter(iterable)
-    try:
-        while True:
-            items.append(await anext(iterator))
-    except StopAsyncIteration:
-        return items, None
-    except Exception as error:
-        with suppress(Exception):
-            await iterator.aclose()  # type: ignore[attr-defined]
-        return items, error

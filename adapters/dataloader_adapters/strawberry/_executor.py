@@ -1,6 +1,8 @@
 """`BatchingExecutor` with Strawberry's `info`, and shortcuts past its wrappers of plain fields."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from inspect import isfunction
 from operator import attrgetter
 from typing import Any
@@ -8,11 +10,13 @@ from typing import Any
 from graphql import GraphQLField, GraphQLObjectType
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 from strawberry.schema.schema_converter import GraphQLCoreConverter
+from strawberry.types.arguments import convert_arguments
 from strawberry.types.field import StrawberryField
 from strawberry.types.fields.resolver import StrawberryResolver
 
 from dataloader_adapters import graphql
-from dataloader_adapters.graphql._fields import Resolver, Style
+from dataloader_adapters.graphql._fields import Resolver, Style, are_immutable
+from dataloader_adapters.graphql._versions import Details
 
 _WRAPPER = "GraphQLCoreConverter.from_resolver.<locals>."
 
@@ -24,7 +28,7 @@ class BatchingExecutor(graphql.BatchingExecutor, StrawberryGraphQLCoreExecutionC
         self,
         resolve: Callable[..., Any],
         definition: GraphQLField,
-        name: str,
+        details: Details,
         parent_type: GraphQLObjectType,
     ) -> Resolver:
         field: Any = definition.extensions.get(GraphQLCoreConverter.DEFINITION_BACKREF)
@@ -36,11 +40,28 @@ class BatchingExecutor(graphql.BatchingExecutor, StrawberryGraphQLCoreExecutionC
                 return Resolver(Style.ATTRIBUTE, _reader(field))
             if wrapper in (_WRAPPER + "_resolver", _WRAPPER + "_async_resolver"):
                 schema = self.schema.extensions[GraphQLCoreConverter.DEFINITION_BACKREF]
-                if type(field.base_resolver) is StrawberryResolver and not (
-                    field.extensions or field.arguments or schema.exception_handlers
+                if (
+                    type(field.base_resolver) is StrawberryResolver
+                    and not (field.extensions or schema.exception_handlers)
+                    and (fixed := self._fixed_arguments(schema, field, definition, details))
+                    is not None
                 ):
-                    return _unwrapped(field, schema.config.info_class)
-        return super()._shortcut(resolve, definition, name, parent_type)
+                    return _unwrapped(field, fixed, schema.config.info_class)
+        return super()._shortcut(resolve, definition, details, parent_type)
+
+    def _fixed_arguments(
+        self, schema: Any, field: StrawberryField, definition: GraphQLField, details: Details
+    ) -> dict[str, Any] | None:
+        """The arguments as the user's function takes them, if one copy can serve every call."""
+        if not field.arguments:
+            return {}
+        with suppress(Exception):  # the usual path will meet it again, and report it
+            if are_immutable(given := self.arguments_of(definition, details)):
+                scalars = schema.schema_converter.scalar_registry
+                converted = convert_arguments(given, field.arguments, scalars, schema.config)
+                if are_immutable(converted):
+                    return converted
+        return None
 
 
 def _reader(field: StrawberryField) -> Callable[[Any], Any]:
@@ -48,7 +69,7 @@ def _reader(field: StrawberryField) -> Callable[[Any], Any]:
     return attrgetter(name) if read is getattr else lambda parent: read(parent, name)
 
 
-def _unwrapped(field: Any, info_class: Any) -> Resolver:
+def _unwrapped(field: Any, fixed: dict[str, Any], info_class: Any) -> Resolver:
     """Call the user's function as Strawberry would. Its wrappers cost more than a load does."""
     resolver = field.base_resolver
     function, takes_self = resolver.wrapped_func, bool(resolver.self_parameter)
@@ -56,17 +77,17 @@ def _unwrapped(field: Any, info_class: Any) -> Resolver:
     if resolver.info_parameter:
         info_name = resolver.info_parameter.name
 
-        def with_info(parent: Any, info: Any) -> Any:
-            keywords = dict.fromkeys(names, parent)
+        def with_info(parent: Any, info: Any, /, **unconverted: Any) -> Any:
+            keywords = dict.fromkeys(names, parent) | fixed
             keywords[info_name] = info_class(_raw_info=info, _field=field)
             return function(parent, **keywords) if takes_self else function(**keywords)
 
         return Resolver(Style.INFO, with_info)
     if names == ([] if takes_self else _first_parameter(function)):
-        return Resolver(Style.PARENT, function)
+        return Resolver(Style.PARENT, partial(function, **fixed) if fixed else function)
 
     def by_keyword(parent: Any) -> Any:
-        keywords = dict.fromkeys(names, parent)
+        keywords = dict.fromkeys(names, parent) | fixed
         return function(parent, **keywords) if takes_self else function(**keywords)
 
     return Resolver(Style.PARENT, by_keyword)

@@ -1,0 +1,48 @@
+"""Reading a list field's value when it is some other iterable."""
+
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from typing import Any
+
+from graphql import GraphQLError
+from graphql.pyutils import is_iterable
+
+from dataloader_adapters.graphql._fields import Field
+from dataloader_adapters.graphql._versions import StockExecutor
+
+Read = tuple[list[Any], Exception | None]
+"""The items that an iterator gave, and the error that stopped it."""
+
+
+def read_list(executor: StockExecutor, field: Field, no_loop: bool, value: Any) -> Any:
+    """A `Read`, or a coroutine that gives one."""
+    if no_loop:  # a Django queryset has both kinds of iterator
+        is_async = isinstance(value, AsyncIterable) and not is_iterable(value)
+    else:
+        is_async = executor.iterates_async(value)
+    if is_async:
+        reading = _read_async(value)
+        if executor.is_awaitable(reading):
+            return reading
+        reading.close()
+    if not is_iterable(value):
+        raise GraphQLError(f"Expected Iterable, but did not find one for field '{field}'.")
+    items: list[Any] = []
+    try:
+        items.extend(iter(value))
+    except Exception as error:
+        return items, error
+    return items, None
+
+
+async def _read_async(iterable: AsyncIterable[Any]) -> Read:
+    items, iterator = [], aiter(iterable)
+    try:
+        while True:
+            items.append(await anext(iterator))
+    except StopAsyncIteration:
+        return items, None
+    except Exception as error:
+        with suppress(Exception):
+            await iterator.aclose()  # type: ignore[attr-defined]
+        return items, error
