@@ -1,7 +1,7 @@
 """A nested Strawberry query, with Strawberry's loader and ours, on the stock executor and ours.
 
-Every query gets new loaders. It is served from memory, which shows the cost of the executor and
-the loader alone, and then from SQLite.
+It is served from memory, which shows the cost of the executor and the loader alone, and then from
+SQLite. Every query gets new loaders, except in the rows called warm.
 """
 
 import argparse
@@ -115,7 +115,7 @@ async def compare_in_memory(seconds: float) -> None:
         harness.print_row(title, f"{statistics.median(baseline) * 1000:.1f}", *speeds)
 
 
-async def compare_on_sqlite(database: SQLite, seconds: float) -> None:
+async def compare_on_sqlite(database: SQLite, warm: music.OurLoaders, seconds: float) -> None:
     def without_loader(fetch: Callable[[str, int], Any]) -> Callable[[], Awaitable[Any]]:
         resolvers = [
             lambda root: fetch("album", root.id),
@@ -129,6 +129,8 @@ async def compare_on_sqlite(database: SQLite, seconds: float) -> None:
         "no loader, blocking the loop": without_loader(database.one_blocking),
         **{name: partial(music.contender(name, database, False), QUERY) for name in CONTENDERS},
     }
+    for name in CONTENDERS:
+        work[f"{name}, warm"] = partial(music.warm_contender(name, database, warm), QUERY)
     expected = await work["no loader"]()
     harness.check(len(expected["artists"]), expect=LARGE[0])
     statements: dict[str, int] = {}
@@ -163,7 +165,9 @@ async def main() -> None:
         path = Path(folder, "music.db")
         with closing(sqlite3.connect(path)) as blocking:
             async with aiosqlite.connect(path) as threaded:
-                await compare_on_sqlite(SQLite(blocking, threaded), seconds)
+                database = SQLite(blocking, threaded)
+                async with music.OurLoaders(database) as warm:
+                    await compare_on_sqlite(database, warm, seconds)
 
 
 if __name__ == "__main__":

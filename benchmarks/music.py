@@ -162,6 +162,23 @@ def contender(name: str, source: Source, coroutines: bool) -> Callable[[str], Aw
     return execute
 
 
+def warm_contender(name: str, source: Source, scope: OurLoaders) -> Callable[[str], Awaitable[Any]]:
+    """As `contender`, but the loaders stay from one query to the next. Ours are `scope`'s."""
+    our_loader, our_executor = CONTENDERS[name]
+    their_loaders = TheirLoaders(source)
+    resolvers = [
+        lambda root: scope.albums.load_or_value(root.id),
+        lambda root: scope.tracks.load_or_value(root.id),
+        lambda root: scope.genres.load_or_value(root.genre),
+    ]
+    schema = make_schema(
+        source,
+        resolvers if our_loader else loading_resolvers(lambda: their_loaders, False),
+        execution_context_class=BatchingExecutor if our_executor else None,
+    )
+    return partial(data_of, schema)
+
+
 async def data_of(schema: strawberry.Schema, query: str) -> Any:
     result = await schema.execute(query)
     if result.errors:

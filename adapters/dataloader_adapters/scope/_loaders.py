@@ -82,31 +82,7 @@ class Loaders:
         if life.thread is not None:
             return _close_without_loop(life)
         life.closed = True
-        if not life.built:
-            return
-        failures: list[Exception] = []
-
-        async def close(built: DataLoader[Any, Any]) -> None:
-            try:
-                await built.__aexit__(None, None, None)  # shielded, unlike `aclose`
-            except Exception as error:
-                failures.append(error)
-
-        left = life.built[::-1]
-        try:
-            # Most often nothing is running, and a task for each would outweigh a small query.
-            while left and _is_idle(left[-1]):
-                await close(left[-1])
-                left.pop()
-        finally:
-            if left:
-                # All at once: one loader's call may not end until another's has been cancelled.
-                with anyio.CancelScope(shield=True):
-                    async with anyio.create_task_group() as closing:
-                        for built in reversed(left):
-                            closing.start_soon(close, built)
-        life.built.clear()
-        _raise_first(failures)
+        await close_together(life.built)
 
     async def __aenter__(self) -> Self:
         _begin(self)
@@ -144,6 +120,35 @@ def _begin(scope: Loaders) -> None:
         )
     make_current(scope)
     life.context = copy_context()
+
+
+async def close_together(loaders: list[DataLoader[Any, Any]]) -> None:
+    """Close and remove them all. Cancellation does not cut the wait short."""
+    if not loaders:
+        return
+    failures: list[Exception] = []
+
+    async def close(built: DataLoader[Any, Any]) -> None:
+        try:
+            await built.__aexit__(None, None, None)  # shielded, unlike `aclose`
+        except Exception as error:
+            failures.append(error)
+
+    left = loaders[::-1]
+    try:
+        # Most often nothing is running, and a task for each would outweigh a small query.
+        while left and _is_idle(left[-1]):
+            await close(left[-1])
+            left.pop()
+    finally:
+        if left:
+            # All at once: one loader's call may not end until another's has been cancelled.
+            with anyio.CancelScope(shield=True):
+                async with anyio.create_task_group() as closing:
+                    for built in reversed(left):
+                        closing.start_soon(close, built)
+    loaders.clear()
+    _raise_first(failures)
 
 
 def _is_idle(built: DataLoader[Any, Any]) -> bool:
