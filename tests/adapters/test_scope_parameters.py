@@ -48,6 +48,8 @@ async def test_each_is_cleared_and_closed_with_its_scope():
 async def test_a_method_that_needs_no_argument_is_an_attribute_too():
     async with Pages() as scope:
         assert await scope.optional.load(0) == 10
+        assert isinstance(scope.optional, DataLoader)
+        assert not isinstance(scope.paged, DataLoader)
         assert scope.optional(size=10).peek(0) == 10
         assert await scope.optional(3).load(0) == 3
 

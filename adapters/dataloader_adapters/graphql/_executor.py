@@ -55,7 +55,8 @@ class BatchingExecutor(StockExecutor):
             if (definition := self.definition_of(parent_type, node)) is None:
                 continue
             own = definition.resolve or self.field_resolver
-            resolve = _with_middleware(self.middleware_manager, own)
+            manager = self._middleware_for(details)
+            resolve = manager.get_field_resolver(own) if manager else own
             if clearing:
                 resolver = Resolver(Style.INFO, partial(mutation_middleware, resolve))
             elif resolve is own:
@@ -65,6 +66,13 @@ class BatchingExecutor(StockExecutor):
             planned.append(Field(self, parent_type, key, details, definition, resolver))
         return planned
 
+    def _middleware_for(self, details: Details) -> MiddlewareManager | None:
+        manager = self.middleware_manager
+        # The executor clears the loaders itself, so our middleware need not slow every field.
+        if type(manager) is MiddlewareManager and manager.middlewares == (mutation_middleware,):
+            return None
+        return manager
+
     def _shortcut(
         self,
         resolve: Callable[..., Any],
@@ -73,15 +81,6 @@ class BatchingExecutor(StockExecutor):
         parent_type: GraphQLObjectType,
     ) -> Resolver:
         return shortcut(resolve, self.nodes_of(details)[0].name.value, parent_type)
-
-
-def _with_middleware(
-    manager: MiddlewareManager | None, resolve: Callable[..., Any]
-) -> Callable[..., Any]:
-    # The executor clears the loaders itself, so our middleware need not slow every field.
-    if not manager or getattr(manager, "middlewares", None) == (mutation_middleware,):
-        return resolve
-    return manager.get_field_resolver(resolve)
 
 
 class _Clearing(MiddlewareManager):

@@ -81,17 +81,22 @@ class Scheduler:
 
     def run(self, turns: Iterator[bool]) -> Any:
         """The data, or a coroutine that gives it. Each turn starts when the last has finished."""
+        loop = asyncio._get_running_loop()
         try:
             while not self._run_steps(turns):
-                if all(wait.is_pointless() for wait in self._waits):
-                    self._give_up(cancel=self.no_loop)  # the stock executor would not wait either
-                elif self.no_loop:
+                if self.no_loop:
                     self._run_without_loop(turns)
-                else:
+                elif not all(wait.is_pointless() for wait in self._waits):
                     return self._run_on_loop(turns)
+                elif loop is None:  # as on the stock executor, the answer needs no `await`
+                    self._give_up(cancel=False)
+                else:
+                    self._review_waits(asyncio.Future, _start_task)
         except BaseException:
             self._give_up(cancel=True)
             raise
+        if loop is not None and self._unwanted:
+            loop.call_soon(self._give_up, False)  # after each task's first step
         return self._response.result()
 
     def _run_steps(self, turns: Iterator[bool]) -> bool:
@@ -118,13 +123,10 @@ class Scheduler:
         return started
 
     async def _run_on_loop(self, turns: Iterator[bool]) -> dict[str, Any]:
-        def spawn(awaitable: Any, context: Context) -> asyncio.Task[Any]:
-            return loop.create_task(_as_coroutine(awaitable), context=context)
-
         try:
             loop = asyncio.get_running_loop()
             while not self._run_steps(turns):
-                for wait in self._review_waits(asyncio.Future, spawn):
+                for wait in self._review_waits(asyncio.Future, _start_task):
                     if wait.can_end_early:
                         self._waits[wait] = loop.call_later(PATIENCE, wait.listen_to_all)
                 if not self._steps:
@@ -166,6 +168,10 @@ class Scheduler:
         _drop(self._unwanted, cancel)
         self._waits, self._tasks, self._unstarted, self._unwanted = {}, {}, [], []
         return running
+
+
+def _start_task(awaitable: Any, context: Context) -> asyncio.Task[Any]:
+    return asyncio.get_running_loop().create_task(_as_coroutine(awaitable), context=context)
 
 
 def _send_for(wait: Wait) -> None:

@@ -35,6 +35,12 @@ class loader(Generic[Given]):
         self._signature = inspect.signature(build)
 
         self._has_parameters = len(self._signature.parameters) > 1
+        try:
+            self._signature.bind(None)
+        except TypeError:
+            self._needs_arguments = True
+        else:
+            self._needs_arguments = False
         self.__doc__ = build.__doc__
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -122,13 +128,16 @@ class _Family:
             self._by_spelling[spelling] = built
         return built
 
+    # A method whose parameters all have defaults may be used as an attribute too.
+
     def __getattr__(self, name: str) -> Any:
-        """A method whose parameters all have defaults may be used as an attribute too."""
-        try:
-            self._method._signature.bind(self._scope)
-        except TypeError:
+        if self._method._needs_arguments:
             label = self._method._label(self._scope)
             raise AttributeError(
                 f"{label} takes arguments: call it first, as in `{label}(...).{name}`"
-            ) from None
+            )
         return getattr(self(), name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return _Family if self._method._needs_arguments else type(self())

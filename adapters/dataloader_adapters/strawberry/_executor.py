@@ -7,7 +7,8 @@ from inspect import isfunction
 from operator import attrgetter
 from typing import Any
 
-from graphql import GraphQLField, GraphQLObjectType
+from graphql import GraphQLField, GraphQLObjectType, MiddlewareManager
+from strawberry.extensions.directives import DirectivesExtension, DirectivesExtensionSync
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 from strawberry.schema.schema_converter import GraphQLCoreConverter
 from strawberry.types.arguments import convert_arguments
@@ -19,10 +20,21 @@ from dataloader_adapters.graphql._fields import Resolver, Style, are_immutable
 from dataloader_adapters.graphql._versions import Details
 
 _WRAPPER = "GraphQLCoreConverter.from_resolver.<locals>."
+_DIRECTIVES = (DirectivesExtension, DirectivesExtensionSync)
 
 
 class BatchingExecutor(graphql.BatchingExecutor, StrawberryGraphQLCoreExecutionContext):
     """Resolves each field for all its parents at once: `Schema(execution_context_class=...)`."""
+
+    def _middleware_for(self, details: Details) -> MiddlewareManager | None:
+        manager = super()._middleware_for(details)
+        if manager and manager.middlewares and type(manager.middlewares[-1]) in _DIRECTIVES:
+            others = manager.middlewares[:-1]
+            if not any(node.directives for node in self.nodes_of(details)):
+                return MiddlewareManager(*others)  # spares the field a task for each parent
+            if self._no_loop:  # the synchronous one would give a directive the handle
+                return MiddlewareManager(*others, DirectivesExtension())
+        return manager
 
     def _shortcut(
         self,

@@ -228,6 +228,17 @@ async def test_a_failure_does_not_wait_for_what_it_has_nulled(quiet_loop, query)
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
+async def test_an_immediate_failure_needs_no_await_and_drops_no_coroutine(quiet_loop):
+    async def wrap(coroutine):
+        return await coroutine
+
+    schema = schema_of(TYPES, Item_value=lambda *_: wrap(hang()))
+    assert start(schema, "{ sure { value needed } }", ROOT).data == {"sure": None}
+    for _ in range(3):
+        await asyncio.sleep(0)
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
 async def test_a_future_shared_with_a_nulled_object_still_serves_the_others(quiet_loop):
     shared = asyncio.get_running_loop().create_future()
 
