@@ -7,6 +7,7 @@ from typing import Any
 from graphql import GraphQLError
 from graphql.pyutils import is_iterable
 
+from dataloader_adapters.graphql._discard import discard
 from dataloader_adapters.graphql._fields import Field
 from dataloader_adapters.graphql._versions import StockExecutor
 
@@ -46,3 +47,6 @@ async def _read_async(iterable: AsyncIterable[Any]) -> Read:
         with suppress(Exception):
             await iterator.aclose()  # type: ignore[attr-defined]
         return items, error
+    except BaseException:
+        discard(items, cancel=True)
+        raise

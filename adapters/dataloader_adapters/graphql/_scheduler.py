@@ -3,13 +3,13 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import suppress
 from contextvars import Context
 from types import CoroutineType, GeneratorType
 from typing import Any
 
 from graphql import FieldNode
 
+from dataloader_adapters.graphql._discard import discard
 from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._slots import Rows, Slots
@@ -165,7 +165,7 @@ class Scheduler:
             self._unwanted += wait.values
             if timer is not None:
                 timer.cancel()
-        _drop(self._unwanted, cancel)
+        discard(self._unwanted, cancel)
         self._waits, self._tasks, self._unstarted, self._unwanted = {}, {}, [], []
         return running
 
@@ -196,21 +196,3 @@ def _as_coroutine(awaitable: Any) -> Coroutine[Any, Any, Any]:
 
 async def _awaiting(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
-
-
-def _drop(value: Any, cancel: bool) -> None:
-    """Leave nothing in `value` to be logged as never awaited, or as never retrieved."""
-    if type(value) in (list, tuple):
-        for each in value:
-            _drop(each, cancel)
-    elif type(value) is CoroutineType:
-        value.close()
-    elif isinstance(value, (asyncio.Future, Handle, LooplessTask)):
-        if value.done():
-            with suppress(Exception, asyncio.CancelledError):
-                _drop(value.result(), cancel)
-            return
-        if cancel:
-            value.cancel()
-        if isinstance(value, asyncio.Future):
-            value.add_done_callback(lambda done: _drop(done, cancel))

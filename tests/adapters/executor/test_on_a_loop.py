@@ -273,9 +273,15 @@ async def test_cancelling_at_any_point_leaves_nothing_behind(quiet_loop, turns):
             await hang()
         return [child(each, info) for each in ITEMS]
 
-    schema = schema_of(TYPES, Item_value=value, Item_child=child, Item_children=children)
+    async def other(root, info):
+        yield child(ITEMS[1], info)
+        await hang()
+
+    schema = schema_of(
+        TYPES, Item_value=value, Item_child=child, Item_children=children, Query_other=other
+    )
     async with DataLoader(hang) as stuck:
-        query = "{ items { value child { id } children { id } } }"
+        query = "{ items { value child { id } children { id } } other { id } }"
         running = asyncio.create_task(execute(schema, query, ROOT))
         for _ in range(turns):
             await asyncio.sleep(0)
