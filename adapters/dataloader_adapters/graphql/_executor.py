@@ -8,10 +8,11 @@ from graphql import GraphQLField, GraphQLObjectType, MiddlewareManager
 from graphql.pyutils import is_awaitable
 
 from dataloader_adapters.graphql._clearing import mutation_middleware
+from dataloader_adapters.graphql._document import may_have_list
 from dataloader_adapters.graphql._fields import Field, Resolver, Style, shortcut
 from dataloader_adapters.graphql._versions import Details, StockExecutor
 from dataloader_adapters.graphql._walk import Walk
-from dataloader_adapters.scope._loaders import in_scope_without_loop
+from dataloader_adapters.scope._loaders import in_scope_without_loop, loop_is_running
 
 
 class BatchingExecutor(StockExecutor):
@@ -23,14 +24,21 @@ class BatchingExecutor(StockExecutor):
 
     _no_loop = False
 
-    def prepare(self, needs_stock: bool, serially: bool) -> bool:
+    def takes_on(self, root_type: GraphQLObjectType, serially: bool) -> bool:
         self._no_loop = in_scope_without_loop()
         if self._no_loop:
             self.is_awaitable = is_awaitable  # that of `execute_sync` is always false
             return True
-        if needs_stock and serially:
+        # With one parent for each field there is nothing to share, and planning would cost more.
+        if not serially and loop_is_running():
+            fragments = self.fragment_definitions
+            if not may_have_list(self.schema, root_type, self.operation, fragments):
+                return False
+        if not self.needs_stock():
+            return True
+        if serially:
             self.middleware_manager = _Clearing(self.middleware_manager or MiddlewareManager())
-        return not needs_stock
+        return False
 
     def execute_batched(
         self, root_type: GraphQLObjectType, root: Any, fields: dict[str, Details], serially: bool
@@ -47,33 +55,32 @@ class BatchingExecutor(StockExecutor):
             if (definition := self.definition_of(parent_type, node)) is None:
                 continue
             own = definition.resolve or self.field_resolver
-            resolve = _with_middleware(self.middleware_manager, own)
+            manager = self._middleware_for(details)
+            resolve = manager.get_field_resolver(own) if manager else own
             if clearing:
                 resolver = Resolver(Style.INFO, partial(mutation_middleware, resolve))
             elif resolve is own:
-                resolver = self._shortcut(own, definition, node.name.value, parent_type)
+                resolver = self._shortcut(own, definition, details, parent_type)
             else:
                 resolver = Resolver(Style.INFO, resolve)
             planned.append(Field(self, parent_type, key, details, definition, resolver))
         return planned
 
+    def _middleware_for(self, details: Details) -> MiddlewareManager | None:
+        manager = self.middleware_manager
+        # The executor clears the loaders itself, so our middleware need not slow every field.
+        if type(manager) is MiddlewareManager and manager.middlewares == (mutation_middleware,):
+            return None
+        return manager
+
     def _shortcut(
         self,
         resolve: Callable[..., Any],
         definition: GraphQLField,
-        name: str,
+        details: Details,
         parent_type: GraphQLObjectType,
     ) -> Resolver:
-        return shortcut(resolve, name, parent_type)
-
-
-def _with_middleware(
-    manager: MiddlewareManager | None, resolve: Callable[..., Any]
-) -> Callable[..., Any]:
-    # The executor clears the loaders itself, so our middleware need not slow every field.
-    if not manager or getattr(manager, "middlewares", None) == (mutation_middleware,):
-        return resolve
-    return manager.get_field_resolver(resolve)
+        return shortcut(resolve, self.nodes_of(details)[0].name.value, parent_type)
 
 
 class _Clearing(MiddlewareManager):

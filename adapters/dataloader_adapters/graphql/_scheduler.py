@@ -3,17 +3,18 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import suppress
 from contextvars import Context
 from types import CoroutineType, GeneratorType
 from typing import Any
 
 from graphql import FieldNode
 
+from dataloader_adapters.graphql._discard import discard
 from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._slots import Rows, Slots
 from dataloader_adapters.graphql._wait import Then, Wait
+from dataloader_adapters.scope._loaders import loop_is_running
 
 # A callback on every future would cost more than the rest of a fast field. So a failure that
 # makes the other rows pointless is looked for only in a wait that has lasted this many seconds.
@@ -45,7 +46,7 @@ class Scheduler:
         if not suspects:
             return ()
         is_awaitable = self._is_awaitable
-        if any(issubclass(kind, Handle) for kind in suspects):
+        if any(issubclass(kind, Handle) for kind in suspects) and not loop_is_running():
             self.no_loop = True  # with no scope, `with loader:` shows only in its handles
             is_awaitable = _is_awaitable_or_handle(is_awaitable)
         if len(kinds) == 1 and GeneratorType not in kinds:
@@ -80,17 +81,22 @@ class Scheduler:
 
     def run(self, turns: Iterator[bool]) -> Any:
         """The data, or a coroutine that gives it. Each turn starts when the last has finished."""
+        loop = asyncio._get_running_loop()
         try:
             while not self._run_steps(turns):
-                if all(wait.is_pointless() for wait in self._waits):
-                    self._give_up(cancel=self.no_loop)  # the stock executor would not wait either
-                elif self.no_loop:
+                if self.no_loop:
                     self._run_without_loop(turns)
-                else:
+                elif not all(wait.is_pointless() for wait in self._waits):
                     return self._run_on_loop(turns)
+                elif loop is None:  # as on the stock executor, the answer needs no `await`
+                    self._give_up(cancel=False)
+                else:
+                    self._review_waits(asyncio.Future, _start_task)
         except BaseException:
             self._give_up(cancel=True)
             raise
+        if loop is not None and self._unwanted:
+            loop.call_soon(self._give_up, False)  # after each task's first step
         return self._response.result()
 
     def _run_steps(self, turns: Iterator[bool]) -> bool:
@@ -117,13 +123,10 @@ class Scheduler:
         return started
 
     async def _run_on_loop(self, turns: Iterator[bool]) -> dict[str, Any]:
-        def spawn(awaitable: Any, context: Context) -> asyncio.Task[Any]:
-            return loop.create_task(_as_coroutine(awaitable), context=context)
-
         try:
             loop = asyncio.get_running_loop()
             while not self._run_steps(turns):
-                for wait in self._review_waits(asyncio.Future, spawn):
+                for wait in self._review_waits(asyncio.Future, _start_task):
                     if wait.can_end_early:
                         self._waits[wait] = loop.call_later(PATIENCE, wait.listen_to_all)
                 if not self._steps:
@@ -149,13 +152,7 @@ class Scheduler:
             self._review_waits(Handle, spawn)
             if not self._steps:
                 # No resolver can run, so no batch can grow: send what the oldest wait needs.
-                awaited = next(iter(self._waits)).awaited
-                handle = awaited.awaited if isinstance(awaited, LooplessTask) else awaited
-                try:
-                    handle.result()
-                except Exception:
-                    if not handle.done():  # else its field will report it
-                        raise
+                _send_for(next(iter(self._waits)))
         self._give_up(cancel=True)
 
     def _give_up(self, cancel: bool) -> list[Any]:
@@ -168,9 +165,25 @@ class Scheduler:
             self._unwanted += wait.values
             if timer is not None:
                 timer.cancel()
-        _drop(self._unwanted, cancel)
+        discard(self._unwanted, cancel)
         self._waits, self._tasks, self._unstarted, self._unwanted = {}, {}, [], []
         return running
+
+
+def _start_task(awaitable: Any, context: Context) -> asyncio.Task[Any]:
+    return asyncio.get_running_loop().create_task(_as_coroutine(awaitable), context=context)
+
+
+def _send_for(wait: Wait) -> None:
+    handle, resume = wait.awaited, wait.advance
+    if isinstance(handle, LooplessTask):
+        handle, resume = handle.awaited, handle.resume
+    try:
+        handle.result()
+    except Exception:
+        if not handle.done():  # else its field will report it
+            raise
+    resume(handle)  # one that was settled outside `result()`, as by `prime`, has not called back
 
 
 def _is_awaitable_or_handle(is_awaitable: Callable[[Any], bool]) -> Callable[[Any], bool]:
@@ -183,21 +196,3 @@ def _as_coroutine(awaitable: Any) -> Coroutine[Any, Any, Any]:
 
 async def _awaiting(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
-
-
-def _drop(value: Any, cancel: bool) -> None:
-    """Leave nothing in `value` to be logged as never awaited, or as never retrieved."""
-    if type(value) in (list, tuple):
-        for each in value:
-            _drop(each, cancel)
-    elif type(value) is CoroutineType:
-        value.close()
-    elif isinstance(value, (asyncio.Future, Handle, LooplessTask)):
-        if value.done():
-            with suppress(Exception, asyncio.CancelledError):
-                _drop(value.result(), cancel)
-            return
-        if cancel:
-            value.cancel()
-        if isinstance(value, asyncio.Future):
-            value.add_done_callback(lambda done: _drop(done, cancel))

@@ -136,13 +136,26 @@ async def close_together(loaders: list[DataLoader[Any, Any]]) -> None:
         except Exception as error:
             failures.append(error)
 
-    # All at once: one loader's call may not end until another's has been cancelled.
-    with anyio.CancelScope(shield=True):
-        async with anyio.create_task_group() as closing:
-            for built in loaders:
-                closing.start_soon(close, built)
+    left = loaders[::-1]
+    try:
+        # Most often nothing is running, and a task for each would outweigh a small query.
+        while left and _is_idle(left[-1]):
+            await close(left[-1])
+            left.pop()
+    finally:
+        if left:
+            # All at once: one loader's call may not end until another's has been cancelled.
+            with anyio.CancelScope(shield=True):
+                async with anyio.create_task_group() as closing:
+                    for built in reversed(left):
+                        closing.start_soon(close, built)
     loaders.clear()
     _raise_first(failures)
+
+
+def _is_idle(built: DataLoader[Any, Any]) -> bool:
+    stats = built.stats()
+    return not (stats.running or stats.pending)
 
 
 def _close_without_loop(life: _Life) -> None:
