@@ -119,7 +119,7 @@ def aggregate(
             f"expected an aggregate, such as func.count(), not {reprlib.repr(expression)}"
         )
     parts = _Parts.of_relationship(source, origin, f"{relationship} aggregate", dict(options))
-    fetch = partial(Query(origin, where).aggregate, origin.own("the aggregate", expression))
+    fetch = partial(parts.query(where, ()).aggregate, origin.own("the aggregate", expression))
     return parts.by_keys(fetch, lambda item, values: values[0] if values else default)
 
 
@@ -159,7 +159,13 @@ class _Parts:
         return cls(source, origin, columns, options, composite=len(columns) > 1, name=name)
 
     def query(self, where: Condition, query_options: Iterable[ExecutableOption]) -> Query:
-        return Query(self.origin, where, query_options, refreshes=self.database.holds_objects)
+        return Query(
+            self.origin,
+            self.database.dialect,
+            where,
+            query_options,
+            refreshes=self.database.holds_objects,
+        )
 
     def by_keys(self, fetch: Any, value: Callable[[Any, list[Any]], Any]) -> DataLoader[Any, Any]:
         return self.loader(KeyLookup(self.items, self.origin.mapper, fetch, value))

@@ -145,7 +145,7 @@ class PageLookup(Lookup):
         return parent if isinstance(parent, Refused) else (parent, page_arguments(item)), parameters
 
     def _fetch_for(self, item: Page) -> Fetch:
-        return partial(self._query.pages, self._terms, self._window(item), self._dialect())
+        return partial(self._query.pages, self._terms, self._window(item))
 
     def _answer(self, item: Page, rows: list[Any], emit: Emit[Any, Any]) -> None:
         emit(item, self._pager.slice(self._window(item), rows))

@@ -5,11 +5,12 @@ the statement joins, and each row comes back with its item's number. For one col
 UUIDs, where Python's equality is the database's, a plain `IN` does the same more cheaply.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    Dialect,
     Integer,
     Select,
     and_,
@@ -34,11 +35,13 @@ _MAX_PADDED = 1024
 
 
 def matching(
-    columns: Sequence[QueryableAttribute[Any]], batch: Sequence[Parameters]
+    columns: Sequence[QueryableAttribute[Any]],
+    batch: Sequence[Parameters],
+    dialect: Callable[[], Dialect],
 ) -> "InList | Numbered":
     if len(columns) == 1 and compares_as_python_does(columns[0].type):
         return InList(columns[0], batch)
-    return Numbered(columns, batch)
+    return Numbered(columns, batch, dialect())
 
 
 class InList:
@@ -58,7 +61,10 @@ class InList:
 
 class Numbered:
     def __init__(
-        self, columns: Sequence[QueryableAttribute[Any]], batch: Sequence[Parameters]
+        self,
+        columns: Sequence[QueryableAttribute[Any]],
+        batch: Sequence[Parameters],
+        dialect: Dialect,
     ) -> None:
         # Padded with NULLs, which match nothing, so that few statements are compiled and prepared.
         size = len(batch) if len(batch) > _MAX_PADDED else 1 << (len(batch) - 1).bit_length()
@@ -80,12 +86,27 @@ class Numbered:
         self._condition = and_(
             *(key.bool_op("=")(value) for key, value in zip(columns, values, strict=True))
         )
+        # Rows are then found by `IN`, and an outer join, which cannot be reordered, numbers them.
+        self._filter: ColumnElement[bool] | None = None
+        if dialect.name == "sqlite" and len(columns) == 1 and _joins_badly(columns[0], size):
+            self._filter = columns[0].in_(select(self._table.alias().c.column2))
 
     def limit(self, statement: Select[Any]) -> Select[Any]:
-        return statement.join(self._table, self._condition)
+        if self._filter is None:
+            return statement.join(self._table, self._condition)
+        return statement.outerjoin(self._table, self._condition).where(self._filter)
 
     def position(self, owner: Any) -> int:
         return int(owner)
+
+
+def _joins_badly(key: QueryableAttribute[Any], size: int) -> bool:
+    """Whether SQLite, if the column has no index, would be slow or wrong at an inner join.
+
+    For a few items it scans the table once for each. For more it builds an index, whose filter in
+    some versions, such as 3.40, drops text that differs only in trailing spaces.
+    """
+    return size <= 64 or str(getattr(key.type, "collation", "")).upper() == "RTRIM"
 
 
 class _ItemTable(FunctionElement[Any]):

@@ -117,9 +117,10 @@ def _checked_relationship(attribute: object) -> QueryableAttribute[Any]:
         and attribute.key in attribute.parent.relationships
     ):
         raise TypeError(f"expected a relationship, such as Artist.albums, not {_shown(attribute)}")
-    if attribute is not getattr(attribute.class_, attribute.key):
-        raise TypeError(f"give {attribute} without and_() or of_type(), and filter with where=")
-    return attribute
+    plain: QueryableAttribute[Any] = getattr(attribute.class_, attribute.key)
+    if attribute is not plain:
+        raise TypeError(f"give {plain} without and_() or of_type(), and filter with where=")
+    return plain
 
 
 def _tables(sources: Sequence[FromClause]) -> Iterator[FromClause]:

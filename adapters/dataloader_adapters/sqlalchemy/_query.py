@@ -1,6 +1,6 @@
 """A batch's statement, in its three forms: rows, an aggregate, and pages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Dialect, Select, and_, func, select
@@ -26,6 +26,7 @@ class Query:
     def __init__(
         self,
         origin: Origin,
+        dialect: Callable[[], Dialect],
         where: Any,
         options: Iterable[ExecutableOption] = (),
         *,
@@ -34,6 +35,7 @@ class Query:
         if isinstance(options, ExecutableOption):
             raise TypeError("query_options takes a list of options: put this one in brackets")
         self._origin = origin
+        self._dialect = dialect
         self._conditions = [] if where is None else [origin.own("where", where)]
         self._options = tuple(options)
         self._refreshed = selected_columns(origin.mapper, self._options) if refreshes else None
@@ -43,7 +45,7 @@ class Query:
     def rows(
         self, order: Sequence[Any], session: Session, batch: Sequence[Parameters]
     ) -> list[list[Any]]:
-        match = matching(self._origin.keys, batch)
+        match = self._matching(batch)
         statement = self._matched(match, *self._row).order_by(*order)
         found: list[list[Any]] = [[] for _ in batch]
         for row in self._objects(session, statement, match, 1):
@@ -53,23 +55,23 @@ class Query:
     def aggregate(
         self, expression: Any, session: Session, batch: Sequence[Parameters]
     ) -> list[list[Any]]:
-        match = matching(self._origin.keys, batch)
+        match = self._matching(batch)
         statement = self._matched(match, expression).group_by(match.owner)
         found: list[list[Any]] = [[] for _ in batch]
-        for owner, value in session.execute(statement, match.parameters):
-            found[match.position(owner)].append(value)
+        for row in session.execute(statement, match.parameters):
+            found[match.position(row[0])].append(row[-1])
         return found
 
     def pages(
         self,
         terms: Sequence[Term],
         window: Window,
-        dialect: Dialect,
         session: Session,
         batch: Sequence[Parameters],
     ) -> list[list[tuple[Any, SortKey]]]:
         """Only keys are ranked. The few that are kept are then joined to their rows."""
-        match, child_key = matching(self._origin.keys, batch), primary_key(self._origin.child)
+        match, child_key = self._matching(batch), primary_key(self._origin.child)
+        dialect = self._dialect()
         backward = [term.reversed() for term in terms]
         order = [term.ordering() for term in (backward if window.from_end else terms)]
         # Dense, so that a child which a join repeats takes one place.
@@ -96,6 +98,9 @@ class Query:
         for row in self._objects(session, statement, match, len(leading)):
             found[match.position(row[0])].append((row[-1], tuple(row[1 : len(leading)])))
         return found
+
+    def _matching(self, batch: Sequence[Parameters]) -> InList | Numbered:
+        return matching(self._origin.keys, batch, self._dialect)
 
     def _matched(self, match: InList | Numbered, *columns: Any) -> Select[Any]:
         statement = self._origin.select(match.owner.label("item"), *columns)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -79,6 +80,8 @@ class Waits:
         """
         loop, holder = asyncio.get_running_loop(), asyncio.current_task()
         entered = loop.time()
+        # Not both in one check, or a load that is tried again could join its batch as that fails.
+        end_waits = cycle([self._end_waits_at_lock, self._end_loads])
         timer: asyncio.TimerHandle
 
         def check(suspects: set[asyncio.Future[Any]]) -> None:
@@ -88,7 +91,7 @@ class Waits:
             for load in awaited & suspects:
                 load.set_exception(block.deadlock())
             if block.timeout is not None and entered <= loop.time() - block.timeout:
-                self._fail_waiting_since(loop.time() - block.timeout, block)
+                next(end_waits)(loop.time() - block.timeout, block)
             timer = loop.call_later(_CHECK_SECONDS, check, awaited)
 
         timer = loop.call_later(_CHECK_SECONDS, check, set())
@@ -97,16 +100,16 @@ class Waits:
         finally:
             timer.cancel()
 
-    def _fail_waiting_since(self, moment: float, block: Block) -> None:
-        self._last_overdue = block
-        overdue = [limit for limit, since in self._at_lock.items() if since <= moment]
-        for limit in overdue:
-            del self._at_lock[limit]
-            limit.reschedule(moment)
-        if overdue:  # loads at the next check, or one that is tried again could join a doomed batch
-            return
+    def _end_waits_at_lock(self, begun_by: float, block: Block) -> None:
+        for limit, since in list(self._at_lock.items()):
+            if since <= begun_by:
+                self._last_overdue = block
+                del self._at_lock[limit]
+                limit.reschedule(begun_by)
+
+    def _end_loads(self, begun_by: float, block: Block) -> None:
         for load, since in list(self._loads.items()):
-            if since <= moment and not load.done():
+            if since <= begun_by and not load.done():
                 load.set_exception(block.overdue())
 
 

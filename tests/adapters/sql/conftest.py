@@ -119,4 +119,5 @@ class Gate:
 def gate(engine):
     gate = Gate()
     event.listen(engine.sync_engine, "after_cursor_execute", gate.hold)
-    return gate
+    yield gate
+    gate.opened.set()  # or a failed test would hang in closing its session

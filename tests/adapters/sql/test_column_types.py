@@ -227,6 +227,15 @@ async def test_a_parents_key_is_matched_by_the_database_too(session):
     assert await by_key(session, User, (User.login, User.boss)).load(("LEE", "kim")) is lee
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_padding_on_sqlite(session):
+    Row = await table(session, sa.String(collation="RTRIM"), ["kim ", *map(str, range(3000))])
+    for others in (0, 60, 400):  # SQLite plans each size differently
+        loader = by_foreign_key(session, Row, Row.value, max_batch_size=500)
+        found = await loader.load_many(["kim", "kim   ", *(f"x{n}" for n in range(others))])
+        assert [len(rows) for rows in found] == [1, 1] + [0] * others
+
+
 async def test_a_large_batch(session, selects):
     Row = await table(session, sa.String(), [str(n) for n in range(1500)])
     loader = by_key(session, Row, Row.value, max_batch_size=2000)

@@ -182,7 +182,11 @@ async def test_a_sessions_own_criteria_apply_before_rows_are_counted(session, na
 async def test_eager_loading_does_not_shorten_a_page(session, eager):
     pages = paged(session, Person.followed, query_options=[eager(Person.posts)])
     first, second = await pages.load_many([Page(1, last=2), Page(2, last=2)])
-    assert [sorted(ids(person.posts)) for person in first.rows + second.rows] == [[], [4], [1, 2, 3]]
+    assert [sorted(ids(person.posts)) for person in first.rows + second.rows] == [
+        [],
+        [4],
+        [1, 2, 3],
+    ]
 
 
 async def test_the_client_gets_only_its_page(session):

@@ -4,7 +4,7 @@ import asyncio
 from contextvars import ContextVar
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import AsyncAdaptedQueuePool, func, select
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import async_scoped_session, async_sessionmaker, create_async_engine
 
@@ -184,7 +184,9 @@ async def test_a_scoped_session_is_the_builders(sessions, scope):
 
 
 async def test_a_starved_pool_names_the_cure(engine, url):
-    small = create_async_engine(url, pool_size=1, max_overflow=0, pool_timeout=0.01)
+    small = create_async_engine(
+        url, poolclass=AsyncAdaptedQueuePool, pool_size=1, max_overflow=0, pool_timeout=0.01
+    )
     async with small.connect(), by_key(async_sessionmaker(small), Book, Book.id) as books:
         with pytest.raises(PoolTimeout) as caught:
             await books.load(1)
