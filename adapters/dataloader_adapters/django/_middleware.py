@@ -16,16 +16,16 @@ from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils.decorators import sync_and_async_middleware
 
-from dataloader import DataLoader
 from dataloader_adapters.scope import Loaders
 from dataloader_adapters.scope._loaders import (
+    LoopSide,
     check_factory,
     close_together,
     enter_without_loop,
-    serve_loops_too,
 )
 
 _Factory = Callable[[HttpRequest], AbstractContextManager[Loaders]]
+_visits: ContextVar[tuple[_Visit, ...]] = ContextVar("dataloader_django_visits", default=())
 
 
 def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -64,9 +64,22 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
                 await visit.aclose()
             return response
 
-        return serve_async if iscoroutinefunction(get_response) else serve
+        is_async = iscoroutinefunction(get_response)
+        chosen: Any = serve_async if is_async else serve
+        chosen.process_view = _note_view_async if is_async else _note_view
+        return chosen  # type: ignore[no-any-return]
 
     return middleware
+
+
+def _note_view(request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
+    """An async view cannot await a load that its threads make, so they are refused by name."""
+    for visit in _visits.get():
+        visit.loop_side.exclusive = iscoroutinefunction(view)
+
+
+async def _note_view_async(request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
+    _note_view(request, view)
 
 
 class _Visit:
@@ -78,12 +91,13 @@ class _Visit:
         # new one for each visit to the thread.
         self._context = Context()
         self._variables: dict[ContextVar[Any], Any] = {}
-        self._on_a_loop: list[DataLoader[Any, Any]] = []
+        self.loop_side = LoopSide()
 
     def open(self, factory: _Factory, request: HttpRequest) -> None:
         outside, self._context = copy_context(), copy_context()
         scope = self._context.run(lambda: enter_without_loop(self._stack, factory(request)))
-        self._on_a_loop = serve_loops_too(scope)
+        self.loop_side.attach(scope)
+        self._context.run(_visits.set, (*_visits.get(), self))
         self._variables = {
             variable: value
             for variable, value in self._context.items()
@@ -97,20 +111,21 @@ class _Visit:
         try:
             yield
         finally:
+            self.loop_side.exclusive = False  # the view has returned
             for token in tokens:
                 token.var.reset(token)
 
     def close(self, error: BaseException | None = None) -> None:
         try:
-            if self._on_a_loop:
-                async_to_sync(close_together)(self._on_a_loop)
+            if self.loop_side.loaders:
+                async_to_sync(close_together)(self.loop_side.loaders)
         finally:
             self._leave(error)
 
     async def aclose(self, error: BaseException | None = None) -> None:
         """Cancelling cuts only the wait short, once the request's thread has begun to close."""
         try:
-            await close_together(self._on_a_loop)
+            await close_together(self.loop_side.loaders)
         finally:
             await sync_to_async(self._leave)(error)
 

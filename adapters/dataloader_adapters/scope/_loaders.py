@@ -27,10 +27,26 @@ Factory = Callable[
 _entered: ContextVar[tuple["Loaders", ...]] = ContextVar("dataloader_scopes", default=())
 
 
+class LoopSide:
+    """Lets async code use a scope that a plain `with` entered, as a Django request needs.
+
+    A loader that is first used under an event loop belongs to that loop, and joins `loaders` for
+    the caller to close. Each loader of the scope is built in the context of its first use, since
+    only that context knows the way from the loop back to the request's thread.
+    """
+
+    def __init__(self) -> None:
+        self.loaders: list[DataLoader[Any, Any]] = []
+        self.exclusive = False  # while true, no loader is built off the loop
+
+    def attach(self, scope: "Loaders") -> None:
+        scope._loaders_life.loop_side = self
+
+
 class _Life:
     """A scope's own state, kept apart from the attributes that a subclass chooses."""
 
-    __slots__ = ("built", "closed", "context", "on_a_loop", "on_trio", "thread")
+    __slots__ = ("built", "closed", "context", "loop_side", "on_trio", "thread")
 
     def __init__(self) -> None:
         self.built: list[DataLoader[Any, Any]] = []
@@ -38,7 +54,7 @@ class _Life:
         self.closed = False
         self.on_trio = False
         self.thread: int | None = None  # set by a plain `with`, whose loaders have no loop
-        self.on_a_loop: list[DataLoader[Any, Any]] | None = None  # see `serve_loops_too`
+        self.loop_side: LoopSide | None = None
 
 
 class Loaders:
@@ -72,7 +88,7 @@ class Loaders:
     def clear_all(self) -> None:
         """Make every loader of this scope forget what it holds."""
         life = self._loaders_life
-        for built in (*life.built, *(life.on_a_loop or ())):
+        for built in (*life.built, *(life.loop_side.loaders if life.loop_side else ())):
             built.clear_all()
 
     async def aclose(self) -> None:
@@ -186,18 +202,25 @@ def build_in(scope: Loaders, label: str, build: Callable[[], object]) -> DataLoa
         raise RuntimeError(
             f"{label} was used before its scope was entered with `async with` or `with`"
         )
-    on_a_loop = life.on_a_loop if life.on_a_loop is not None and loop_is_running() else None
-    if on_a_loop is None and life.thread not in (None, get_ident()):
+    side = life.loop_side
+    on_a_loop = side is not None and loop_is_running()
+    if side is not None and side.exclusive and not on_a_loop:
+        raise RuntimeError(
+            f"{label} belongs to the async view's event loop, and was used in another thread. "
+            "Declare a resolver that loads with `strawberry.field` or as `async def`, and give "
+            "other code under sync_to_async a scope of its own"
+        )
+    if not on_a_loop and life.thread not in (None, get_ident()):
         raise RuntimeError(
             f"{label} belongs to the thread that entered its scope with a plain `with`: "
             "give each thread a scope of its own"
         )
     # A copy, because one builder may use another and a context cannot be entered twice.
-    built = (life.context.copy() if life.on_a_loop is None else copy_context()).run(build)
+    built = (life.context.copy() if side is None else copy_context()).run(build)
     if not isinstance(built, DataLoader):
         raise TypeError(f"{label} must return a DataLoader, not {type(built).__name__}")
-    if on_a_loop is not None:
-        on_a_loop.append(built)
+    if side is not None and on_a_loop:
+        side.loaders.append(built)
         return built
     if life.thread is not None:
         built.__enter__()
@@ -205,17 +228,6 @@ def build_in(scope: Loaders, label: str, build: Callable[[], object]) -> DataLoa
     if life.on_trio:
         _enter_now(built, label)
     return built
-
-
-def serve_loops_too(scope: Loaders) -> list[DataLoader[Any, Any]]:
-    """Let async code use a scope that a plain `with` entered, as a Django request needs.
-
-    A loader that is first used under an event loop belongs to that loop, and joins the list that
-    is returned, for the caller to close. Each loader is built in the context of its first use,
-    since only that context knows the way from the loop back to the request's thread.
-    """
-    on_a_loop = scope._loaders_life.on_a_loop = list[DataLoader[Any, Any]]()
-    return on_a_loop
 
 
 def _enter_now(built: DataLoader[Any, Any], label: str) -> None:

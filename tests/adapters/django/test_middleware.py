@@ -116,6 +116,22 @@ def test_the_scope_lasts_until_a_stream_ends(server, view, chain):
     assert_closed(request)
 
 
+@pytest.mark.parametrize("path", ["/sync", "/async", "/nowhere"])
+@pytest.mark.parametrize("server", [wsgi, asgi])
+def test_a_later_middleware_can_load(server, path):
+    with site("loaders loading"):
+        request, body = server(path)
+    assert (request.artist, b"Server Error" in body) == ("n8", False)
+
+
+@pytest.mark.parametrize("server", [wsgi, asgi])
+def test_an_async_views_thread_is_told_to_use_a_scope_of_its_own(server):
+    with site():
+        answer = json.loads(server("/threaded")[1])
+    assert answer["name"] == "t1"
+    assert "a scope of its own" in answer["error"]
+
+
 def test_a_stream_that_is_never_read_closes_the_scope():
     with site("tenant_loaders"):
         response = Client().get("/sync-stream")

@@ -36,6 +36,10 @@ class SiteLoaders(Loaders):
         return DataLoader(fetch)
 
     @loader
+    def own_artists(self):
+        return by_key(Artist)
+
+    @loader
     def places(self):
         @orm_callback
         def fetch(ids, emit):
@@ -64,6 +68,14 @@ def sync_only(get_response):
     return lambda request: get_response(request)
 
 
+def loading(get_response):
+    def middleware(request):
+        request.artist = SiteLoaders.current().own_artists.load(1).result().name
+        return get_response(request)
+
+    return middleware
+
+
 def async_only(get_response):
     async def middleware(request):
         return await get_response(request)
@@ -89,6 +101,21 @@ async def async_view(request):
     thread, seen = await scope.places.load(0)
     here = thread == await sync_to_async(threading.get_ident)()
     return JsonResponse({"tags": [tag.name for tag in tags], "here": here, "tenant": seen})
+
+
+@outside_transactions
+async def threaded_view(request):
+    def load():
+        return SiteLoaders.current().tags.load(1).result().name
+
+    def load_in_own_scope():
+        with SiteLoaders(request):
+            return load()
+
+    try:
+        return JsonResponse({"name": await sync_to_async(load)()})
+    except RuntimeError as error:
+        return JsonResponse({"name": await sync_to_async(load_in_own_scope)(), "error": str(error)})
 
 
 def bridged_view(request):
@@ -131,6 +158,7 @@ async def wait_for_ever(request):
 urlpatterns = [
     path("sync", sync_view),
     path("async", async_view),
+    path("threaded", threaded_view),
     path("bridged", bridged_view),
     path("write/<int:id>", write),
     path("sync-stream", sync_stream),
