@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, TypeAlias, TypeVar, Unpack
 
@@ -12,11 +11,11 @@ from django.db.models import Expression, Manager, Model, OuterRef, QuerySet, Sub
 from dataloader import DataLoader, LoaderOptions
 from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Slice, page_arguments
 from dataloader_adapters.django._items import Refused, identifier
-from dataloader_adapters.django._loader import MISSING, Fail, QuerysetLoader, own_option
+from dataloader_adapters.django._loader import MISSING, QuerysetLoader, own_option
 from dataloader_adapters.django._ordering import total_order
 from dataloader_adapters.django._pages import Pages
 from dataloader_adapters.django._relationships import Relationship
-from dataloader_adapters.django._rows import Rows, checked_queryset
+from dataloader_adapters.django._rows import Fail, Rows, checked_queryset
 
 Row = TypeVar("Row")
 Source: TypeAlias = "QuerySet[Any, Row] | Manager[Any] | type[Row]"
@@ -144,20 +143,9 @@ def _rows_by(queryset: QuerySet[Any, Any], field: str | tuple[str, ...]) -> tupl
     return Rows(queryset, paths), label
 
 
-def _grouped(rows: Rows, asked: dict[Any, Any], fail: Fail) -> dict[Any, list[Any]]:
-    selection = rows.select(asked, fail)
-    found = defaultdict(list)
-    if selection.queryset is not None:
-        for value, row in selection.owned(selection.queryset):
-            found[value].append(row)
-    return found
-
-
 def _list_each(rows: Rows, label: str, options: dict[str, Any]) -> DataLoader[Any, Any]:
     identify = identifier(rows.item_fields, label, own_option(options, "key"))
-    return QuerysetLoader(
-        identify, lambda asked, fail: _grouped(rows, asked, fail), list, label, options
-    )
+    return QuerysetLoader(identify, rows.grouped, list, label, options)
 
 
 def _one_each(
@@ -165,11 +153,11 @@ def _one_each(
 ) -> DataLoader[Any, Any]:
     def fetch(asked: dict[Any, Any], fail: Fail) -> dict[Any, Any]:
         found = {}
-        for value, (row, *others) in _grouped(rows, asked, fail).items():
-            if others and any(other != row for other in others):  # a join may repeat a row
+        for value, copies in rows.grouped(asked, fail).items():
+            row = found[value] = copies[0]
+            if len(copies) > 1 and any(each != row for each in copies):  # a join may repeat a row
                 problem = f"several rows have {label} = {reprlib.repr(value)}: use by_foreign_key"
                 fail(value, rows.queryset.model.MultipleObjectsReturned(problem))
-            found[value] = row
         return found
 
     identify = identifier(rows.item_fields, label, own_option(options, "key"))

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from dataloader import DataLoader, Emit
 from dataloader_adapters.django._callback import orm_callback
 from dataloader_adapters.django._items import Refused
+from dataloader_adapters.django._rows import Fail
 
 MISSING: Any = object()
-Fail: TypeAlias = Callable[[Any, Exception], object]
 Fetch: TypeAlias = Callable[[dict[Any, Any], Fail], dict[Any, Any]]
 """Given the items by their identity, it returns the values that it finds, by identity too."""
 

@@ -37,6 +37,21 @@ class EqualsAny(_Comparisons):
         return _join("({} OR {})", self._tests(compiler))
 
 
+class AmongIntegers(Func):
+    """`__in` for integers that are known to be good, without the checks that Django makes of each."""
+
+    output_field = BooleanField()
+
+    def __init__(self, column: str, integers: list[int]) -> None:
+        super().__init__(F(column))
+        self._integers = integers
+
+    def as_sql(self, compiler: SQLCompiler, *args: Any, **kwargs: Any) -> Any:
+        column = compiler.compile(self.get_source_expressions()[0])
+        marks = ", ".join(["%s"] * len(self._integers))
+        return _join("{} IN ({})", [column, (marks, self._integers)])
+
+
 class PositionsMatched(_Comparisons):
     """The positions of the values that the row equals, as in `"0,3,"`.
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import reprlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connections
-from django.db.models import F, Field, Manager, Model, QuerySet, UUIDField
+from django.db.models import F, Field, Manager, Model, Q, QuerySet, UUIDField
+from django.db.models.expressions import Col
 from django.db.models.query import ModelIterable, ValuesIterable
+from django.db.models.sql.compiler import SQLCompiler
 
 from dataloader_adapters.django._items import is_built_in, is_integer
-from dataloader_adapters.django._matching import EqualsAny, PositionsMatched
+from dataloader_adapters.django._matching import AmongIntegers, EqualsAny, PositionsMatched
 
+Fail: TypeAlias = Callable[[Any, Exception], object]
 _MATCHED = "dataloader_matched"
 
 
@@ -70,43 +74,69 @@ class Rows:
         self._fields: list[Field[Any, Any]] = [_stored(each.output_field) for each in self._columns]
         self.item_fields = self._fields if item_fields is None else [*map(_stored, item_fields)]
         self._matched_here = all(map(_compares_as_in_python, self._fields, self.item_fields))
+        # Most often the value is in the row already, which saves a label's column.
+        self._attribute: str | None = None
+        whole = queryset._iterable_class is ModelIterable and not queryset.query.deferred_loading[0]
+        if whole and self._matched_here and len(paths) == 1:
+            column, query = self._columns[0], self.queryset.query
+            if isinstance(column, Col) and column.alias == query.base_table:
+                self._attribute = column.target.attname
 
-    def select(self, values: Iterable[Any], fail: Callable[[Any, Exception], object]) -> Selection:
-        """Leaves out the values that no row can have, and those that the database cannot take."""
-        connection = connections[self.queryset.db]
-        if self._matched_here and len(self._fields) == 1 and is_integer(self._fields[0]):
-            low, high = connection.ops.integer_field_range(self._fields[0].get_internal_type())
-            return self._selection([value for value in values if low <= value <= high])
-        compiler = self.queryset.query.chain().get_compiler(connection=connection)
-        sendable = []
-        for value in values:
-            try:
-                for column, part in zip(self._columns, self._parts(value), strict=True):
-                    _, parameters = compiler.compile(column.get_lookup("exact")(column, part))
-                    if any(type(p) is int and not -(2**63) <= p < 2**63 for p in parameters):
-                        raise EmptyResultSet  # SQLite's driver would raise rather than say so
-            except EmptyResultSet:
-                continue
-            except Exception as error:
-                fail(value, error)
-            else:
-                sendable.append(value)
-        return self._selection(sendable)
-
-    def _selection(self, values: list[Any]) -> Selection:
-        if not values:
+    def select(self, values: Iterable[Any], fail: Fail) -> Selection:
+        queryset, sendable = self._narrowed(values, fail)
+        if queryset is None:
             return Selection(None, [], None)
-        tuples = tuple(map(self._parts, values))
-        if len(self._names) == 1 and is_built_in(self._fields[0]):
-            queryset = self.queryset.filter(**{f"{self._names[0]}__in": values})
-        else:
-            queryset = self.queryset.filter(EqualsAny(self._names, tuples))
         if self._matched_here:
             labels = {f"{name}_found": F(name) for name in self._names}
             return Selection(queryset.annotate(**labels), list(labels), None)
         # Collations, padding and rounding make the database's equality unlike Python's.
-        queryset = queryset.annotate(**{_MATCHED: PositionsMatched(self._names, tuples)})
-        return Selection(queryset, [_MATCHED], values)
+        positions = PositionsMatched(self._names, tuple(map(self._parts, sendable)))
+        return Selection(queryset.annotate(**{_MATCHED: positions}), [_MATCHED], sendable)
+
+    def grouped(self, values: Iterable[Any], fail: Fail) -> dict[Any, list[Any]]:
+        """The rows of each value that has any."""
+        found = defaultdict(list)
+        if self._attribute is not None:
+            queryset, _ = self._narrowed(values, fail)
+            for row in () if queryset is None else queryset:
+                found[getattr(row, self._attribute)].append(row)
+        elif (selection := self.select(values, fail)).queryset is not None:
+            for value, row in selection.owned(selection.queryset):
+                found[value].append(row)
+        return found
+
+    def _narrowed(
+        self, values: Iterable[Any], fail: Fail
+    ) -> tuple[QuerySet[Any, Any] | None, list[Any]]:
+        """Leaves out the values that no row can have, and those that the database cannot take."""
+        connection = connections[self.queryset.db]
+        name, field, alone = self._names[0], self._fields[0], len(self._fields) == 1
+        condition: Any
+        if alone and self._matched_here and is_integer(field):
+            low, high = connection.ops.integer_field_range(field.get_internal_type())
+            sendable = [int(value) for value in values if low <= value <= high]
+            condition = AmongIntegers(name, sendable)
+        else:
+            compiler = self.queryset.query.chain().get_compiler(connection=connection)
+            sendable = [value for value in values if self._can_send(value, compiler, fail)]
+            if alone and is_built_in(field):
+                condition = Q(**{f"{name}__in": sendable})
+            else:
+                condition = EqualsAny(self._names, tuple(map(self._parts, sendable)))
+        return self.queryset.filter(condition) if sendable else None, sendable
+
+    def _can_send(self, value: Any, compiler: SQLCompiler, fail: Fail) -> bool:
+        try:
+            for column, part in zip(self._columns, self._parts(value), strict=True):
+                _, parameters = compiler.compile(column.get_lookup("exact")(column, part))
+                if any(type(each) is int and not -(2**63) <= each < 2**63 for each in parameters):
+                    return False  # SQLite's driver would raise rather than find nothing
+        except EmptyResultSet:
+            return False
+        except Exception as error:
+            fail(value, error)
+            return False
+        return True
 
     def _parts(self, value: Any) -> tuple[Any, ...]:
         return value if len(self._names) > 1 else (value,)
