@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from sqlalchemy import Dialect
-from sqlalchemy.exc import DBAPIError, MultipleResultsFound
+from sqlalchemy.exc import DataError, DBAPIError, MultipleResultsFound, ProgrammingError
 from sqlalchemy.orm import Mapper, Session
 
 from dataloader import Emit
@@ -19,7 +19,6 @@ from dataloader_adapters.sqlalchemy._sorting import Term
 Fetch: TypeAlias = Callable[[Session, Sequence[Parameters]], list[Any]]
 
 MISSING = object()
-_DATA_EXCEPTION = "22"  # the class of SQLSTATE codes for a value that its type refuses
 
 
 class Lookup(ABC):
@@ -82,8 +81,7 @@ class Lookup(ABC):
             ):
                 return fetch(session, batch)
         except DBAPIError as error:
-            state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
-            if not str(state).startswith(_DATA_EXCEPTION):
+            if not _could_be_a_values_fault(error):
                 raise
             if len(batch) == 1:
                 return [error]
@@ -158,3 +156,9 @@ class PageLookup(Lookup):
             term.fits(value, self._dialect())
             for term, value in zip(self._terms, sort_key, strict=True)
         )
+
+
+def _could_be_a_values_fault(error: DBAPIError) -> bool:
+    """SQLAlchemy 2.0 leaves asyncpg's data errors, which are SQLSTATE class 22, unclassified."""
+    state = str(getattr(error.orig, "sqlstate", ""))
+    return isinstance(error, (DataError, ProgrammingError)) or state.startswith("22")

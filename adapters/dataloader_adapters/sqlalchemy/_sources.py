@@ -126,7 +126,8 @@ class _LivePlainSession(Database):
     def loader(self, lookup: Lookup, options: dict[str, Any]) -> DataLoader[Any, Any]:
         session = self._session
 
-        def request_data(items: list[Any], emit: Emit[Any, Any]) -> None:
+        # Async, as an event loop would run a plain function in threads, and a Session allows one.
+        async def request_data(items: list[Any], emit: Emit[Any, Any]) -> None:
             if asked := lookup.settle_unsendable(items, emit):
                 lookup.answer(asked, lookup.fetch(session, asked), emit)
 
