@@ -69,11 +69,13 @@ def by_relationship(
     """A loader from a parent's primary key to its related rows: a list, or one row or `None`."""
     origin = Related(relationship)
     parts = _Parts.of_relationship(source, origin, str(relationship), dict(options))
-    order = _order(origin, origin.default_order if order_by is None else order_by)
-    fetch = partial(parts.query(where, query_options).rows, order)
+    order = _listed(origin.default_order if order_by is None else order_by)
+    fetch = partial(parts.query(where, query_options).rows, _order(origin, order))
     if origin.property.uselist:
         return parts.by_keys(fetch, _all_rows)
-    cure = f"{relationship} is declared as one row"
+    if order:  # as in a relationship to the latest of several rows
+        return parts.by_keys(fetch, lambda item, rows: rows[0] if rows else None)
+    cure = f"{relationship} is to one row, so give an order_by that puts it first"
     return parts.by_keys(fetch, partial(_only_row, parts.items, None, cure))
 
 
@@ -174,10 +176,15 @@ class _Parts:
         return self.database.loader(lookup, {**self._options, "key": lookup.identity})
 
 
+def _listed(order_by: Order) -> Sequence[Any]:
+    if isinstance(order_by, (list, tuple)):
+        return order_by
+    return () if order_by is None else (order_by,)
+
+
 def _order(origin: Origin, order_by: Any) -> list[Any]:
-    if not isinstance(order_by, (list, tuple)):
-        order_by = () if order_by is None else (order_by,)
-    return [*(origin.own("order_by", each) for each in order_by), *primary_key(origin.child)]
+    chosen = [origin.own("order_by", each) for each in _listed(order_by)]
+    return [*chosen, *primary_key(origin.child)]
 
 
 def _all_rows(item: Any, rows: list[Any]) -> list[Any]:

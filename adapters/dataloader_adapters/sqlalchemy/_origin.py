@@ -1,10 +1,21 @@
 """Where a loader's rows come from: one model, or the far side of a relationship."""
 
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Join, Select, SelectBase, inspect, orm, select
+from sqlalchemy import (
+    ClauseElement,
+    ColumnClause,
+    ColumnElement,
+    FromClause,
+    Join,
+    Select,
+    SelectBase,
+    inspect,
+    orm,
+    select,
+)
 from sqlalchemy.orm import Mapper, QueryableAttribute, RelationshipProperty
 from sqlalchemy.sql.selectable import FromGrouping
 from sqlalchemy.sql.visitors import replacement_traverse
@@ -25,19 +36,20 @@ class Origin:
         """The expression, if all its tables are in the statement. Another would be cross joined."""
         if isinstance(expression, str):  # the name of a column
             return expression
-        ours = set(_tables(select(self.child).columns_clause_froms)) | set(self._further_tables())
-        for table in _tables(select(expression).columns_clause_froms):
-            if table not in ours:
-                name = self.mapper.class_.__name__
-                cure = (
-                    "go through a relationship, with has() for one row or any() for a list"
-                    if argument == "where"
-                    else "use a correlated subquery"
-                )
-                raise ValueError(
-                    f"{argument} refers to {table.description!r}, which is not a table of {name}, "
-                    f"so each of its rows would be paired with every {name}: {cure}"
-                )
+        ours = set(_tables(select(self.child).columns_clause_froms))
+        used = select(expression)
+        strangers = set(_tables(used.columns_clause_froms)) - ours - set(self._further_tables())
+        for table in (*strangers, *_uncorrelated(used.selected_columns, ours)):
+            name = self.mapper.class_.__name__
+            cure = (
+                f"go through a relationship of {name}, with has() for one row or any() for a list"
+                if argument == "where"
+                else "use a correlated subquery"
+            )
+            raise ValueError(
+                f"{argument} refers to {table.description!r}, which is not a table of {name}, "
+                f"so each of its rows would be paired with every {name}: {cure}"
+            )
         return expression
 
     def _further_tables(self) -> Iterator[FromClause]:
@@ -70,6 +82,8 @@ class Related(Origin):
 
     def own(self, argument: str, expression: Any) -> Any:
         super().own(argument, expression)
+        if isinstance(expression, QueryableAttribute):
+            expression = expression.expression
         if self._through is None or not isinstance(expression, ColumnElement):
             return expression
         tables = set(self._further_tables()) - set(self.mapper.tables)
@@ -131,6 +145,21 @@ def _tables(sources: Sequence[FromClause]) -> Iterator[FromClause]:
             yield from _tables([source.element])
         else:
             yield source
+
+
+def _uncorrelated(elements: Iterable[Any], outer: set[FromClause]) -> Iterator[FromClause]:
+    """The tables that a `has()` or `any()` expects around it, and which are not there.
+
+    SQLAlchemy would add them to the subquery, which is then true for every row or for none.
+    """
+    for element in elements:
+        if isinstance(element, Select):
+            inner = set(_tables(element.get_final_froms()))
+            if (own := element._correlate_except) is not None:  # it has no public name
+                yield from inner - set(_tables(own)) - outer
+            yield from _uncorrelated([element.whereclause], inner | outer)
+        elif isinstance(element, ClauseElement) and not isinstance(element, ColumnClause):
+            yield from _uncorrelated(element.get_children(), outer)
 
 
 def _shown(value: object) -> str:

@@ -23,6 +23,7 @@ from sqlalchemy import (
     type_coerce,
 )
 from sqlalchemy.sql import operators
+from sqlalchemy.sql.expression import Grouping
 from sqlalchemy.types import NullType
 
 from dataloader_adapters._paging import SortKey
@@ -80,7 +81,8 @@ class Term:
 
     def stored(self, dialect: Dialect) -> ColumnElement[Any]:
         """The value as the driver has it. A type's conversions need not give it back unchanged."""
-        expression = self.expression
+        # In parentheses, as SQLAlchemy would write `NOT flag > 0`.
+        expression: ColumnElement[Any] = Grouping(self.expression)
         if dialect.name == "postgresql" and isinstance(self._base(dialect), Float):
             expression = cast(expression, Double)  # a REAL's printed digits do not equal it
         return type_coerce(expression, NullType())

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 from sqlalchemy import Column, ForeignKey, Integer, Table, and_, desc, event, func, select, text
+from sqlalchemy.exc import MultipleResultsFound
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import (
     DeclarativeBase,
@@ -41,12 +42,18 @@ follow = Table(  # no primary key, so a pair can be there twice
 )
 
 
+class Follow(Base):
+    __table__ = follow
+    __mapper_args__ = {"primary_key": [follow.c.from_id, follow.c.to_id]}  # noqa: RUF012
+
+
 class Post(Base):
     __tablename__ = "post"
     id: Mapped[int] = mapped_column(primary_key=True)
     person_id: Mapped[int] = mapped_column(ForeignKey("person.id"))
     title: Mapped[str] = mapped_column()
     written: Mapped[datetime | None]
+    draft: Mapped[bool]
     shouted = column_property(func.upper(title))
     person: Mapped["Person"] = relationship(viewonly=True)
 
@@ -56,6 +63,7 @@ class Person(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[str]
     posts: Mapped[list[Post]] = relationship()
+    one_post: Mapped[Post | None] = relationship(viewonly=True)
     later_posts: Mapped[list[Post]] = relationship(
         primaryjoin=lambda: and_(Person.id == Post.person_id, Post.id > Person.id), viewonly=True
     )
@@ -96,7 +104,7 @@ Person.first_posts = relationship(
 @pytest.fixture
 async def session(session):
     await (await session.connection()).run_sync(Base.metadata.create_all)
-    posts = [Post(id=n, title=title) for n, title in enumerate("cAbd", 1)]
+    posts = [Post(id=n, title=title, draft=n == 2) for n, title in enumerate("cAbd", 1)]
     session.add_all([Person(id=1, posts=posts[:3]), Guest(id=2, posts=posts[3:])])
     await session.flush()
     session.add_all([Editor(id=3, desk=2, chief_id=1), Editor(id=4, desk=1, chief_id=1)])
@@ -129,6 +137,16 @@ async def walked(loader, parent):
         ("followed", {"where": follow.c.position > 1, "order_by": Person.id}, [[2, 4], []]),
         ("followed", {"where": Person.followed.any(Person.id == 1)}, [[2], []]),
         ("followed", {"where": Person.id.in_(select(follow.c.from_id))}, [[2], [1]]),
+        ("followed", {"where": Follow.position > 1}, [[4, 2], []]),
+        ("followed", {"order_by": Follow.to_id}, [[2, 3, 4], [1]]),
+        ("followed", {"where": Person.posts.any(Post.person.has(kind="guest"))}, [[2], []]),
+        ("staff", {"where": Editor.chief.has(Person.id == 1)}, [[3, 4], []]),
+        ("staff", {"where": ~Editor.posts.any()}, [[3, 4], []]),
+        ("posts", {"where": Post.draft}, [[2], []]),
+        ("posts", {"order_by": ~Post.draft}, [[2, 1, 3], [4]]),
+        ("posts", {"order_by": Post.draft | (Post.id == 1)}, [[3, 1, 2], [4]]),
+        ("posts", {"order_by": Post.title.collate("nocase").desc()}, [[1, 3, 2], [4]]),
+        ("posts", {"order_by": Post.person.has(Person.id < Post.id).desc()}, [[2, 3, 1], [4]]),
         ("staff", {"order_by": Editor.desk}, [[4, 3], []]),
         ("posts", {"where": Post.person.has(Person.kind == "guest")}, [[], [4]]),
         ("posts", {"order_by": Post.shouted.desc()}, [[1, 3, 2], [4]]),
@@ -158,6 +176,14 @@ async def test_a_parent_of_another_subclass_is_unknown(session):
     assert await aggregate(session, Guest.posts, func.count()).load_many([1, 2]) == [None, 1]
     chief, nobody = await by_relationship(session, Editor.chief).load_many([3, 2])
     assert (chief.id, nobody) == (1, None)
+
+
+async def test_a_relationship_to_one_of_several_rows(session):
+    latest = by_relationship(session, Person.one_post, order_by=Post.id.desc())
+    assert ids(await latest.load_many([1, 2])) == [3, 4]
+    unordered = by_relationship(session, Person.one_post)
+    error, post = await unordered.load_many([1, 2], return_exceptions=True)
+    assert (type(error), post.id) == (MultipleResultsFound, 4)
 
 
 async def test_an_aggregate_of_the_association_table(session):
@@ -190,7 +216,7 @@ async def test_eager_loading_does_not_shorten_a_page(session, eager):
 
 
 async def test_the_client_gets_only_its_page(session):
-    many = [{"id": n, "person_id": 1 + n % 2, "title": "t"} for n in range(10, 2000)]
+    many = [{"id": n, "person_id": 1 + n % 2, "title": "t", "draft": True} for n in range(10, 2000)]
     await session.execute(Post.__table__.insert(), many)
     loaded = []
     event.listen(session.sync_session, "loaded_as_persistent", lambda _, row: loaded.append(row))
@@ -237,8 +263,10 @@ BUILDERS = {
         and_(Post.id > 1, func.lower(Person.kind).in_(["guest"])),
         aliased(Post).id == 1,
         follow.c.position == 1,
+        ~Person.followed.any(Person.id == 1),
+        Post.person.has(Editor.chief.has()),
     ],
-    ids=["model", "nested", "alias", "table"],
+    ids=["model", "nested", "alias", "table", "any of another model", "has within has"],
 )
 def test_a_condition_on_another_table_is_refused(build, where):
     with pytest.raises(ValueError, match=r"not a table of Post.*has\(\).*any\(\)"):
