@@ -1,12 +1,15 @@
 """`dataloader demo`, and the built-in source behind it."""
 
 import re
+from importlib.metadata import version
 
-from dataloader import NotFound
+from dataloader import COMPILED, NotFound
 from dataloader_adapters._demo_source import DemoSource
 from dataloader_adapters.tensorboard import Series, TensorBoard
 
 from .command_line import dataloader, on_a_terminal
+
+CORE = "compiled core" if COMPILED else "pure Python"
 
 
 def counts(output):
@@ -15,9 +18,10 @@ def counts(output):
     return {row[0]: (row[1], row[2], row[4]) for row in rows if re.match(r".* m?s$", row[-1])}
 
 
-async def test_the_built_in_demo():
-    result = await dataloader("demo")
+async def test_the_built_in_demo(unserved_url):
+    result = await dataloader("demo", env={"http_proxy": unserved_url})
     assert (result.status, result.err) == (0, "")
+    assert CORE in result.out
     assert re.search("built-in loopback source.*20 ms", result.out)
     assert counts(result.out) == {
         "cold load": ("200", "4 POSTs", "200 GETs"),
@@ -25,6 +29,18 @@ async def test_the_built_in_demo():
         "wider selection": ("240", "4 POSTs", "40 GETs"),
         "refresh": ("240", "4 POSTs", "240 GETs"),
     }
+
+
+async def test_the_load_test_that_it_suggests_runs():
+    async with DemoSource(runs=1, latency=0) as source:
+        ending = (await dataloader("demo", source.url)).out.partition("Try next:")[2]
+    loadtest, _, _ = (line.split() for line in ending.splitlines() if line.startswith("    "))
+    assert (await dataloader(*loadtest[1:], "--duration=0.01")).status == 0
+
+
+async def test_the_version_names_the_core():
+    expected = f"dataloader {version('dataloader-engine')} ({CORE})\n"
+    assert await dataloader("--version") == (0, expected, "")
 
 
 async def test_on_a_real_tensorboard_it_reports_what_the_server_saw(proxy):
