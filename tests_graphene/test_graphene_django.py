@@ -1,46 +1,41 @@
 """The graphene-django program in docs/django.md, and the benchmark beside it."""
 
-import re
+import importlib
+import json
 import subprocess
 import sys
-import types
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
-import django
 import pytest
-from django.conf import settings
 from django.db import connection
-from django.test import Client
+from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
 
-ROOT = Path(__file__).parent.parent
+from tests.adapters.django_servers import SERVERS, serving
+from tests.adapters.sql.conftest import postgresql_url as postgresql_url
+from tests.commands import ROOT
+
+SITE = "tests_graphene.django_site"
 ALBUMS = "{ albums { title artist { name } } }"
 PAGES = """query($after: String) { albums { artist { albums(first: 1, after: $after) {
     edges { cursor node { title } } pageInfo { hasNextPage endCursor } } } } }"""
 
 
 @pytest.fixture(scope="module")
-def models():
-    settings.configure(
-        DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
-        INSTALLED_APPS=["examples.django_music"],
-        MIDDLEWARE=["documented.loaders_middleware"],
-        ROOT_URLCONF="documented",
-        ALLOWED_HOSTS=["testserver"],
-    )
-    django.setup()
-    from examples.django_music import models
-
-    models.create_data()
-    return models
+def program(postgresql_url):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSTGRESQL_PORT", str(urlsplit(postgresql_url).port))
+        site = importlib.import_module(SITE)
+    importlib.import_module("examples.django_music.models").create_data()
+    yield site
+    connection.close()
 
 
-@pytest.fixture(scope="module")
-def program(models):
-    page = (ROOT / "docs/django.md").read_text(encoding="utf-8")
-    module = sys.modules["documented"] = types.ModuleType("documented")
-    exec(re.search(r"```python\n(import graphene\n.*?)```", page, re.DOTALL)[1], vars(module))
-    return module
+@pytest.fixture
+def albums(program):
+    rows = program.Album.objects.select_related("artist")
+    return {"albums": [{"title": row.title, "artist": {"name": row.artist.name}} for row in rows]}
 
 
 def ask(query, **variables):
@@ -49,16 +44,37 @@ def ask(query, **variables):
     with CaptureQueriesContext(connection) as sent:
         answer = Client().post("/graphql", body, content_type="application/json").json()
     assert "errors" not in answer
-    return answer["data"], len(sent)
+    return answer["data"], sum("SELECT" in each["sql"] for each in sent)
 
 
 @pytest.mark.parametrize(("options", "statements"), [({}, 5), ({"max_batch_size": 500}, 2)])
-def test_albums_with_their_artists(program, models, monkeypatch, options, statements):
+def test_albums_with_their_artists(program, albums, monkeypatch, options, statements):
     by_key = program.by_key
     monkeypatch.setattr(program, "by_key", lambda queryset: by_key(queryset, **options))
-    albums = models.Album.objects.select_related("artist")
-    expected = [{"title": each.title, "artist": {"name": each.artist.name}} for each in albums]
-    assert ask(ALBUMS) == ({"albums": expected}, statements)
+    assert ask(ALBUMS) == (albums, statements)
+
+
+@pytest.mark.parametrize("name", SERVERS)
+def test_overlapping_requests_to_a_real_server(program, albums, name, tmp_path):
+    with (
+        serving(name, SITE, program.DATABASE["PORT"], tmp_path / "log") as fetch,
+        ThreadPoolExecutor(4) as clients,
+    ):
+        answers = clients.map(lambda _: json.loads(fetch("/graphql", ALBUMS)), range(8))
+        assert list(answers) == [{"data": albums}] * 8
+
+
+def test_graphene_djangos_debug_middleware_passes_loads_on(program, albums):
+    from graphene_django.debug import DjangoDebugMiddleware
+
+    view = program.GraphQLView.as_view(
+        **program.view.view_initkwargs | {"middleware": [DjangoDebugMiddleware()]}
+    )
+    request = RequestFactory().post("/", {"query": ALBUMS}, content_type="application/json")
+    try:
+        assert json.loads(program.loaders_middleware(view)(request).content) == {"data": albums}
+    finally:
+        request.django_debug.disable_instrumentation()
 
 
 def test_a_connection_is_paged_for_every_parent_at_once(program):

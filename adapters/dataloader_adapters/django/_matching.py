@@ -38,7 +38,7 @@ class EqualsAny(_Comparisons):
 
 
 class AmongIntegers(Func):
-    """`__in` for integers that are known to be good, without the checks that Django makes of each."""
+    """`__in` for integers that are known to be good, without Django's checks of each one."""
 
     output_field = BooleanField()
 

@@ -7,7 +7,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 
-from tests.adapters.django import Router
+from tests.adapters.django import Router, schema, views
 
 Router.alias = "postgresql"
 connections.settings["postgresql"].update(
@@ -15,6 +15,7 @@ connections.settings["postgresql"].update(
     ATOMIC_REQUESTS=True,
     OPTIONS={"pool": {"min_size": 1, "max_size": 4}},
 )
-settings.ROOT_URLCONF = "tests.adapters.django.views"
-settings.MIDDLEWARE = [f"{settings.ROOT_URLCONF}.loaders"]
+settings.ROOT_URLCONF = __name__
+settings.MIDDLEWARE = [f"{views.__name__}.loaders"]
+urlpatterns = [*views.urlpatterns, *schema.routes(with_extension=True)]
 wsgi, asgi = WSGIHandler(), ASGIHandler()

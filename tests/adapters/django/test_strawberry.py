@@ -1,93 +1,25 @@
-"""strawberry-django's types, with the middleware's scope or the schema extension's."""
+"""strawberry-django, with the middleware's scope or the schema extension's."""
 
 import sys
 
 import pytest
-import strawberry
-import strawberry_django
 from django.test import Client, override_settings
 from django.test.utils import CaptureQueriesContext
-from django.urls import path
-from strawberry.django.views import AsyncGraphQLView, GraphQLView
 
-from dataloader_adapters.django import by_key, by_relationship, django_middleware
-from dataloader_adapters.scope import Loaders, loader
-from dataloader_adapters.strawberry import BatchingExecutor, loaders_extension
-from tests.adapters.django import models
-
-
-class AppLoaders(Loaders):
-    @loader
-    def artists(self):
-        return by_key(models.Artist, on_missing=lambda id: None)
-
-    @loader
-    def related(self, model, name):
-        return by_relationship(model, name)
-
-
-@strawberry_django.type(models.Tag)
-class Tag:
-    name: strawberry.auto
-
-
-@strawberry_django.type(models.Artist)
-class Artist:
-    name: strawberry.auto
-
-
-@strawberry_django.type(models.Album)
-class Album:
-    title: strawberry.auto
-
-    @strawberry.field
-    def artist(self) -> Artist | None:
-        return AppLoaders.current().artists.load(self.artist_id)
-
-    @strawberry_django.field
-    async def tags(self) -> list[Tag]:
-        return await AppLoaders.current().related(models.Album, "tags").load(self.pk)
-
-    @strawberry_django.field
-    def artist_in_a_thread(self) -> Artist | None:
-        return AppLoaders.current().artists.load(self.artist_id)
-
-
-@strawberry.type
-class Query:
-    albums: list[Album] = strawberry_django.field()
-
-
-@strawberry.type
-class Mutation:
-    @strawberry_django.mutation
-    def rename(self, album: int, name: str) -> Album:
-        models.Artist.objects.filter(albums=album).update(name=name)
-        return models.Album.objects.get(pk=album)
-
-
-middleware = django_middleware(lambda request: AppLoaders())
+from tests.adapters.django import models, schema
 
 
 @pytest.fixture(params=["middleware", "extension", "both"])
 def execute(request, rolled_back, monkeypatch):
-    extensions = [loaders_extension(lambda context: AppLoaders())]
-    schema = strawberry.Schema(
-        Query,
-        Mutation,
-        execution_context_class=BatchingExecutor,
-        extensions=[] if request.param == "middleware" else extensions,
-    )
-    views = {"sync": GraphQLView, "async": AsyncGraphQLView}
-    urls = [path(name, view.as_view(schema=schema)) for name, view in views.items()]
-    monkeypatch.setattr(sys.modules[__name__], "urlpatterns", urls, raising=False)
-    chain = [] if request.param == "extension" else [f"{__name__}.middleware"]
+    routes = schema.routes(with_extension=request.param != "middleware")
+    monkeypatch.setattr(sys.modules[__name__], "urlpatterns", routes, raising=False)
+    chain = [] if request.param == "extension" else [f"{schema.__name__}.middleware"]
+
+    def execute(view, query):
+        return Client().post(f"/graphql/{view}", {"query": query}, "application/json").json()
+
     with override_settings(ROOT_URLCONF=__name__, MIDDLEWARE=chain):
-        yield (
-            lambda view, query: (
-                Client().post(f"/{view}", {"query": query}, content_type="application/json").json()
-            )
-        )
+        yield execute
 
 
 @pytest.mark.parametrize("view", ["sync", "async"])
