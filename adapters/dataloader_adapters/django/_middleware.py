@@ -25,7 +25,6 @@ from dataloader_adapters.scope._loaders import (
 )
 
 _Factory = Callable[[HttpRequest], AbstractContextManager[Loaders]]
-_visits: ContextVar[tuple[_Visit, ...]] = ContextVar("dataloader_django_visits", default=())
 
 
 def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -35,11 +34,19 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
     in the request's thread, so it may use the ORM and `request.user`.
     """
     check_factory(factory)
+    current: ContextVar[_Visit] = ContextVar("dataloader_django_visit")
+
+    def note_view(request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
+        """An async view cannot await a load that its threads make, so those are refused."""
+        current.get().loop_side.exclusive = iscoroutinefunction(view)
+
+    async def note_view_async(*arguments: Any) -> None:
+        note_view(*arguments)
 
     @sync_and_async_middleware
     def middleware(get_response: Callable[..., Any]) -> Callable[..., Any]:
         def serve(request: HttpRequest) -> HttpResponseBase:
-            visit = _Visit()
+            visit = _Visit(current)
             try:
                 visit.open(factory, request)
                 with visit.inside():
@@ -52,7 +59,7 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
             return response
 
         async def serve_async(request: HttpRequest) -> HttpResponseBase:
-            visit = _Visit()
+            visit = _Visit(current)
             try:
                 await sync_to_async(visit.open)(factory, request)
                 with visit.inside():
@@ -66,26 +73,17 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
 
         is_async = iscoroutinefunction(get_response)
         chosen: Any = serve_async if is_async else serve
-        chosen.process_view = _note_view_async if is_async else _note_view
+        chosen.process_view = note_view_async if is_async else note_view
         return chosen  # type: ignore[no-any-return]
 
     return middleware
 
 
-def _note_view(request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
-    """An async view cannot await a load that its threads make, so they are refused by name."""
-    for visit in _visits.get():
-        visit.loop_side.exclusive = iscoroutinefunction(view)
-
-
-async def _note_view_async(request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
-    _note_view(request, view)
-
-
 class _Visit:
     """One request's scope. It is opened and closed in the request's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, current: ContextVar[_Visit]) -> None:
+        self._current = current
         self._stack = ExitStack()
         # Its own, as a variable must be reset in the context that set it, and asgiref makes a
         # new one for each visit to the thread.
@@ -97,7 +95,6 @@ class _Visit:
         outside, self._context = copy_context(), copy_context()
         scope = self._context.run(lambda: enter_without_loop(self._stack, factory(request)))
         self.loop_side.attach(scope)
-        self._context.run(_visits.set, (*_visits.get(), self))
         self._variables = {
             variable: value
             for variable, value in self._context.items()
@@ -108,6 +105,7 @@ class _Visit:
     def inside(self) -> Iterator[None]:
         """Apply what entering did to the context variables, which makes the scope current."""
         tokens = [variable.set(value) for variable, value in self._variables.items()]
+        tokens.append(self._current.set(self))
         try:
             yield
         finally:

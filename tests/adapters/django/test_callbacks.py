@@ -50,6 +50,15 @@ def test_it_sees_the_requests_uncommitted_rows_and_leaves_its_transaction_open(r
     assert Tag.objects.filter(id=50).exists()
 
 
+def test_under_a_plain_with_it_runs_in_the_callers_thread_and_may_load():
+    @orm_callback
+    def outer(ids, emit):
+        emit.many(zip(ids, inner.load_many(ids).result(), strict=True))
+
+    with DataLoader(name_thread) as inner, DataLoader(outer) as loader:
+        assert loader.load(1).result() is threading.current_thread()
+
+
 def test_it_leaves_a_requests_connection_open_between_batches(postgresql):
     first = load(DataLoader(answer), [BACKEND])
     assert load(DataLoader(answer), [BACKEND]) == first == [scalar(BACKEND)]

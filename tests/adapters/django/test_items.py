@@ -11,6 +11,7 @@ from django.db.models import Count
 from django.test import override_settings
 from django.test.utils import CaptureQueriesContext
 
+from dataloader import BlockingLoader
 from dataloader_adapters.django import (
     Page,
     aggregate,
@@ -138,6 +139,24 @@ def test_a_change_refuses_what_a_load_refuses(build, item):
             assert loader.stats().size == 0
 
     check()
+
+
+@pytest.mark.parametrize(("build", "item"), LOADERS.values(), ids=LOADERS)
+def test_with_no_event_loop_the_answers_and_refusals_are_the_same(build, item, rolled_back):
+    with build() as loader, CaptureQueriesContext(rolled_back) as sent:
+        one, bad, two = [loader.load(item(key)) for key in (1, "1", 2)]
+        found = [one.result(), two.result()]
+        with pytest.raises(TypeError, match="takes int"):
+            bad.result()
+    assert len(sent) == 1
+    assert found == load(build(), [item(1), item(2)])
+
+
+def test_a_blocking_loader_refuses_to_change_what_it_refuses_to_load():
+    with BlockingLoader(by_key(Artist)) as artists:
+        for change in artists.load, artists.clear, lambda item: artists.invalidate([item]):
+            with pytest.raises(TypeError, match="takes int"):
+                change("1")
 
 
 @pytest.mark.parametrize(("build", "item"), LOADERS.values(), ids=LOADERS)
