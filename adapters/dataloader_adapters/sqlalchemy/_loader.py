@@ -2,9 +2,9 @@
 
 import asyncio
 import reprlib
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from contextlib import aclosing
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from dataloader import DataLoader, Emit, State, View
 from dataloader_adapters.sqlalchemy._items import Refused
@@ -46,7 +46,15 @@ class RowLoader(DataLoader[Any, Any]):
             raise identity.error
 
 
-class SessionLoader(RowLoader):
+class AsyncRowLoader(RowLoader):
+    def __enter__(self) -> NoReturn:
+        raise RuntimeError(
+            f"loader {self.name!r} has an async source, which needs an event loop: use "
+            "`async with`, or build it on a plain Session"
+        )
+
+
+class SessionLoader(AsyncRowLoader):
     """The loader on an `AsyncSession`, which must never wait for a lock that its caller holds.
 
     A callback cannot see who waits for it, so `exclusive` is checked where items are asked.
@@ -70,24 +78,26 @@ class SessionLoader(RowLoader):
         result = super().load_or_value(item)
         return self._sharing.note(result) if isinstance(result, asyncio.Future) else result
 
-    def load_many(
-        self, items: Iterable[Any], *, return_exceptions: bool = False
-    ) -> asyncio.Future[Any]:
+    def load_many(self, items: Iterable[Any], **how: Any) -> asyncio.Future[Any]:
         if self._sharing.held_by_caller:
             items = _repeatable(items)
-            return self._stand_in(items).load_many(items, return_exceptions=return_exceptions)
-        return self._sharing.note(super().load_many(items, return_exceptions=return_exceptions))
+            return self._stand_in(items).load_many(items, **how)
+        return self._sharing.note(super().load_many(items, **how))
 
     def stream(
-        self, items: Iterable[Any], *, return_exceptions: bool = False
+        self, items: Iterable[Any] | AsyncIterable[Any], **how: Any
     ) -> AsyncGenerator[tuple[Any, Any], None]:
-        items = _repeatable(items)
-        usual = super().stream(items, return_exceptions=return_exceptions)
+        known = None
+        if how.get("ahead") is None and isinstance(items, Iterable):
+            items = known = _repeatable(items)
+        usual = super().stream(items, **how)
 
         async def checked_when_it_starts() -> AsyncGenerator[tuple[Any, Any], None]:
             pairs = usual
             if self._sharing.held_by_caller:
-                pairs = self._stand_in(items).stream(items, return_exceptions=return_exceptions)
+                if known is None:
+                    raise self._would_hang("a stream that reads ahead")
+                pairs = self._stand_in(known).stream(known, **how)
             async with aclosing(pairs):
                 async for pair in pairs:
                     yield pair
@@ -99,11 +109,11 @@ class SessionLoader(RowLoader):
             raise self._would_hang("a view")
         return super().watch(items)
 
-    async def refresh(self, items: Iterable[Any] | None = None) -> None:
+    async def refresh(self, items: Iterable[Any] | None = None, **how: Any) -> None:
         """As `DataLoader.refresh`: cancelling gives up the queued items, and running ones land."""
         if self._sharing.held_by_caller:
             raise self._would_hang("a refresh")
-        await super().refresh(items)
+        await super().refresh(items, **how)
 
     async def aclose(self) -> None:
         """Close, and wait for a running statement even if cancelled: the session is left free."""

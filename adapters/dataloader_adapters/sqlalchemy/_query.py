@@ -86,7 +86,7 @@ class Query:
             if bound is not None:
                 ranking = ranking.where(beyond(direction, bound, dialect))
         ranked = ranking.subquery()
-        leading = [ranked.c.item, *(ranked.c[f"sort_{n}"] for n in range(len(terms)))]
+        leading = [ranked.c.dataloader_owner, *(ranked.c[f"sort_{n}"] for n in range(len(terms)))]
         same_row = and_(*(column == ranked.c[f"key_{n}"] for n, column in enumerate(child_key)))
         statement = (
             select(*leading, *self._row)
@@ -103,7 +103,7 @@ class Query:
         return matching(self._origin.keys, batch, self._dialect)
 
     def _matched(self, match: InList | Numbered, *columns: Any) -> Select[Any]:
-        statement = self._origin.select(match.owner.label("item"), *columns)
+        statement = self._origin.select(match.owner.label("dataloader_owner"), *columns)
         return match.limit(statement).where(*self._conditions)
 
     def _objects(

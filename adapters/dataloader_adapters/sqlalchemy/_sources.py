@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapper, Session, scoped_session
 
 from dataloader import DataLoader, Emit
 from dataloader_adapters.sqlalchemy._clearing import clear_with_transactions
-from dataloader_adapters.sqlalchemy._loader import RowLoader, SessionLoader
+from dataloader_adapters.sqlalchemy._loader import AsyncRowLoader, RowLoader, SessionLoader
 from dataloader_adapters.sqlalchemy._lookups import Lookup
 from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
 
@@ -79,7 +79,7 @@ class _SessionPerBatch(Database):
             if asked := lookup.settle_unsendable(items, emit):
                 lookup.answer(asked, await uninterrupted(self._fetch(lookup, asked)), emit)
 
-        return RowLoader(request_data, lookup, options)
+        return AsyncRowLoader(request_data, lookup, options)
 
     async def _fetch(self, lookup: Lookup, asked: list[Any]) -> list[Any]:
         try:

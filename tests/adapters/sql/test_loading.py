@@ -1,8 +1,11 @@
 import asyncio
 import importlib
+import itertools
 import sys
+from contextlib import aclosing
 
 import pytest
+from sqlalchemy import desc, select, text
 from sqlalchemy.exc import MultipleResultsFound
 from sqlalchemy.orm import joinedload, load_only, selectinload
 
@@ -52,6 +55,30 @@ async def test_a_deferred_column_is_not_selected(source, selects):
     authors = by_key(source, Author, Author.id, query_options=[load_only(Author.name)])
     assert (await authors.load(1)).name == "a1"
     assert "town" not in selects[0]
+
+
+async def test_background_loads_and_endless_streams(source):
+    async with by_key(source, Author, Author.id) as authors:
+        assert ids(await authors.load_many([1, 2], background=True)) == [1, 2]
+        await authors.refresh([1], background=True)
+        async with aclosing(authors.stream(itertools.count(3), ahead=4)) as pairs:
+            item, author = await anext(pairs)
+            assert author.id == item
+
+
+@pytest.mark.parametrize(
+    ("where", "order"),
+    [
+        (text("year > 1990"), text("year DESC")),
+        (lambda: Book.year > 1990, desc("year")),
+        (True, "id"),
+    ],
+    ids=["text", "lambda", "name"],
+)
+async def test_looser_spellings_of_where_and_order(session, where, order):
+    books = by_foreign_key(session, Book, Book.author_id, where=where, order_by=order)
+    expected = select(Book).filter_by(author_id=1).where(where).order_by(order, Book.id)
+    assert await books.load(1) == (await session.scalars(expected)).all()
 
 
 async def test_none_needs_no_statement(source, selects):

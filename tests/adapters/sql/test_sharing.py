@@ -1,6 +1,7 @@
 """One session, used by several loaders and by the application."""
 
 import asyncio
+import itertools
 
 import pytest
 from sqlalchemy import func, select
@@ -43,6 +44,7 @@ async def test_a_load_that_needs_the_lock_raises_inside_the_block(session):
         lambda: authors.load_or_value(1),
         lambda: authors.load_many(iter([1])),
         lambda: anext(authors.stream([1])),
+        lambda: anext(authors.stream(itertools.count(1), ahead=4)),
         lambda: authors.refresh([1]),
         lambda: authors.watch([1]),
         lambda: asyncio.create_task(in_a_task()),
