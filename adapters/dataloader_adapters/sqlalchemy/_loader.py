@@ -55,7 +55,24 @@ class AsyncRowLoader(RowLoader):
 
 
 class SessionLoader(AsyncRowLoader):
-    """The loader on an `AsyncSession`, which must never wait for a lock that its caller holds.
+    """The loader on a live session. A `SharedSession`, which has no blocks, needs no more."""
+
+    def __init__(
+        self, request_data: Callback, lookup: Lookup, sharing: Sharing, options: dict[str, Any]
+    ) -> None:
+        super().__init__(request_data, lookup, {"max_concurrency": sharing.limiter, **options})
+
+    async def aclose(self) -> None:
+        """Close, and wait for a running statement even if cancelled: the session is left free."""
+        try:
+            await super().aclose()
+        except asyncio.CancelledError:
+            await uninterrupted(super().aclose())
+            raise
+
+
+class GuardedLoader(SessionLoader):
+    """The loader on a plain `AsyncSession`, which must not wait for a lock that its caller holds.
 
     A callback cannot see who waits for it, so `exclusive` is checked where items are asked.
     """
@@ -63,7 +80,7 @@ class SessionLoader(AsyncRowLoader):
     def __init__(
         self, request_data: Callback, lookup: Lookup, sharing: Sharing, options: dict[str, Any]
     ) -> None:
-        super().__init__(request_data, lookup, {"max_concurrency": sharing.limiter, **options})
+        super().__init__(request_data, lookup, sharing, options)
         self._sharing = sharing
         self._stand_in_options = {name: options.get(name) for name in ("name", "key", "on_missing")}
 
@@ -114,14 +131,6 @@ class SessionLoader(AsyncRowLoader):
         if self._sharing.held_by_caller:
             raise self._would_hang("a refresh")
         await super().refresh(items, **how)
-
-    async def aclose(self) -> None:
-        """Close, and wait for a running statement even if cancelled: the session is left free."""
-        try:
-            await super().aclose()
-        except asyncio.CancelledError:
-            await uninterrupted(super().aclose())
-            raise
 
     def _stand_in(self, items: Iterable[Any]) -> DataLoader[Any, Any]:
         """A loader that answers these items without the session.

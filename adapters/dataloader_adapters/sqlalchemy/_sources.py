@@ -10,9 +10,15 @@ from sqlalchemy.orm import Mapper, Session, scoped_session
 
 from dataloader import DataLoader, Emit
 from dataloader_adapters.sqlalchemy._clearing import clear_with_transactions
-from dataloader_adapters.sqlalchemy._loader import AsyncRowLoader, RowLoader, SessionLoader
+from dataloader_adapters.sqlalchemy._loader import (
+    AsyncRowLoader,
+    GuardedLoader,
+    RowLoader,
+    SessionLoader,
+)
 from dataloader_adapters.sqlalchemy._lookups import Lookup
 from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
+from dataloader_adapters.sqlalchemy._shared_session import SharedSession
 
 Source: TypeAlias = (
     AsyncSession
@@ -110,7 +116,8 @@ class _LiveAsyncSession(Database):
                 found = await sharing.run_whole(lambda: session.run_sync(lookup.fetch, asked))
                 lookup.answer(asked, found, emit)
 
-        loader = SessionLoader(request_data, lookup, sharing, options)
+        kind = SessionLoader if isinstance(session, SharedSession) else GuardedLoader
+        loader = kind(request_data, lookup, sharing, options)
         clear_with_transactions(loader, session.sync_session)
         return loader
 
