@@ -6,7 +6,7 @@ import graphene
 import pytest
 
 from dataloader import DataLoader
-from dataloader_adapters.graphql import mutation_middleware, per_event
+from dataloader_adapters.graphql import BatchingExecutor, mutation_middleware, per_event
 from dataloader_adapters.scope import Loaders, loader
 
 
@@ -87,3 +87,37 @@ async def test_each_event_reads_fresh_values():
 def test_a_scope_that_resolvers_could_not_see_is_refused():
     with pytest.raises(RuntimeError, match="around the whole subscription"):
         per_event(ticks(), AppLoaders())
+
+
+class Record:
+    title = "an attribute"
+
+
+class Entry(graphene.ObjectType):
+    title = graphene.String(default_value="the default")
+    counter = graphene.Field(Counter, resolver=lambda *_: {})
+
+
+class Catalogue(graphene.ObjectType):
+    entries = graphene.List(
+        Entry, resolver=lambda *_: [{"title": "a key"}, Record(), {}, object(), Entry(title="own")]
+    )
+
+
+@pytest.mark.parametrize("loop", [True, False])
+def test_batching_executor_answers_as_the_stock_one(loop):
+    catalogue = graphene.Schema(Catalogue)
+    query = '{ entries { title counter { value a: value(name: "a") } } }'
+
+    async def on_a_loop(executor):
+        async with AppLoaders() as scope:
+            return await catalogue.execute_async(query, execution_context_class=executor), scope
+
+    if loop:
+        result, scope = asyncio.run(on_a_loop(BatchingExecutor))
+    else:
+        with AppLoaders() as scope:
+            result = catalogue.execute(query, execution_context_class=BatchingExecutor)
+    assert result.errors is None
+    assert result == asyncio.run(on_a_loop(None))[0]
+    assert scope.batches == [["n", "a"]]

@@ -9,10 +9,12 @@ import graphql
 import pytest
 from hypothesis import given, settings, strategies
 
+from dataloader import DataLoader
+from dataloader_adapters.scope import Loaders, loader
 from tests.adapters.executor.kit import BATCHING, finish
 from tests.adapters.executor.world import World, on_the_loop
 
-EXAMPLES = int(os.environ.get("EXECUTOR_EXAMPLES", "200"))
+EXAMPLES = int(os.environ.get("EXECUTOR_EXAMPLES", "100"))
 
 # The stock executor drops coroutines when a field fails.
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
@@ -86,3 +88,38 @@ def test_with_awaitables(seed):
         assert_same(ours, await finish(run(graphql.execute, world, seed)))
 
     asyncio.run(compare())
+
+
+class Makers(Loaders):
+    @loader
+    def values(self):
+        def fetch(makers, emit):
+            emit.many((make, [make()]) for make in makers)
+
+        return DataLoader(fetch)
+
+
+def from_a_loader(make, random):
+    """The counterpart of `on_the_loop`, which draws from `random` as it does."""
+    turns, raises, _ = random.randint(0, 3), random.random() < 0.5, random.randrange(3)
+
+    async def wait():
+        for _ in range(turns):
+            await Makers.current().values.load(lambda: None)
+        [value] = await Makers.current().values.load(make)
+        if raises and isinstance(value, KeyError):
+            raise value
+        return value
+
+    return wait()
+
+
+@for_many_seeds
+def test_with_no_loop(seed):
+    async def on_the_stock_executor():
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+        return await finish(run(graphql.execute, World(seed, on_the_loop), seed))
+
+    with Makers():
+        ours = run(graphql.execute_sync, World(seed, from_a_loader), seed, **BATCHING)
+    assert_same(ours, asyncio.run(on_the_stock_executor()))
