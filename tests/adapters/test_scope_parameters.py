@@ -62,3 +62,22 @@ async def test_misuse_is_named():
             scope.paged()
         with pytest.raises(AttributeError, match=r"call it first.*Pages\.paged\(\.\.\.\)\.load"):
             scope.paged.load(1)
+
+
+async def test_messages_call_an_unnamed_loader_by_its_methods_name():
+    class Named(Pages):
+        @loader
+        def chosen(self):
+            return DataLoader(print, name="mine")
+
+        @loader
+        def alias(self):
+            return self.paged(1)
+
+    async with Named() as scope:
+        chosen, alias = scope.chosen, scope.alias
+    assert alias.name is None
+    with pytest.raises(LoaderClosed, match="paged"):
+        alias.load(0)
+    with pytest.raises(LoaderClosed, match="mine"):
+        chosen.load(0)

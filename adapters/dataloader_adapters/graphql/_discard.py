@@ -5,7 +5,8 @@ from contextlib import suppress
 from types import CoroutineType
 from typing import Any
 
-from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
+from dataloader import Handle
+from dataloader_adapters.graphql._no_loop import LooplessTask
 
 
 def discard(value: Any, cancel: bool) -> None:

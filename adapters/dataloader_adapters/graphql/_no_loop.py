@@ -6,9 +6,7 @@ from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
-import dataloader
-
-Handle: Any = getattr(dataloader, "Handle", type("Handle", (), {}))
+from dataloader import Handle
 
 _ONLY_LOADS = (
     "with no event loop, a resolver can await only loads: use `load_many` in place of "
@@ -81,7 +79,9 @@ class LooplessTask:
 def _explained(error: Exception) -> Exception:
     """Most of asyncio fails before it yields anything, for want of a loop."""
     lacks_loop = ("no running event loop", "There is no current event loop")
-    if type(error) is RuntimeError and str(error).startswith(lacks_loop):
+    if (type(error) is RuntimeError and str(error).startswith(lacks_loop)) or (
+        isinstance(error, AttributeError) and error.name == "create_future"  # a lock or a queue
+    ):
         explained = RuntimeError(_ONLY_LOADS)
         explained.__cause__ = error
         return explained

@@ -9,8 +9,9 @@ from typing import Any
 
 from graphql import FieldNode
 
+from dataloader import Handle
 from dataloader_adapters.graphql._discard import discard
-from dataloader_adapters.graphql._no_loop import Handle, LooplessTask
+from dataloader_adapters.graphql._no_loop import LooplessTask
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._slots import Rows, Slots
 from dataloader_adapters.graphql._wait import Then, Wait

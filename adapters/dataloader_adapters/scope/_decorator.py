@@ -65,7 +65,10 @@ class loader(Generic[Given]):
         return f"{type(scope).__name__}.{self._name}"
 
     def _build_in(self, scope: Loaders, /, *args: Any, **kwargs: Any) -> DataLoader[Any, Any]:
-        return build_in(scope, self._label(scope), partial(self._build, scope, *args, **kwargs))
+        built = build_in(scope, self._label(scope), partial(self._build, scope, *args, **kwargs))
+        if built.name is None and built.label_hint is None:
+            built.label_hint = self._name
+        return built
 
     def _identify(self, scope: Loaders, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
         """The same for every spelling of the same arguments."""
