@@ -43,7 +43,9 @@ class Values:
     def __init__(self, column: QueryableAttribute[Any], dialect: Callable[[], Dialect]) -> None:
         self._column = column
         self._get_dialect = dialect
-        self._simple = compares_as_python_does(column.type)
+        self._declared = column.type  # once: an attribute's lookup costs more than the checks
+        self._simple = compares_as_python_does(self._declared)
+        self._holds_integers = self._simple and isinstance(self._declared, Integer)
 
     @cached_property
     def _dialect(self) -> Dialect:
@@ -51,11 +53,11 @@ class Values:
 
     @cached_property
     def _layers(self) -> Layers:
-        return Layers(self._column.type, self._dialect)
+        return Layers(self._declared, self._dialect)
 
     @cached_property
     def _base(self) -> TypeEngine[Any]:
-        return self._column.type if self._simple else self._layers.base
+        return self._declared if self._simple else self._layers.base
 
     @cached_property
     def _type(self) -> type:
@@ -74,6 +76,8 @@ class Values:
 
         Raises `TypeError` or `ValueError` for what is no value of this column.
         """
+        if self._holds_integers and type(value) is int and -(2**63) <= value < 2**63:
+            return value, value  # the commonest item, spared three calls
         if value is None:
             return None, None
         if self._simple or not self._layers.decorators:
@@ -128,7 +132,7 @@ class Values:
     def _parameter(self, value: Any) -> Any:
         base = self._base
         if isinstance(base, Integer) and isinstance(value, int):
-            bits = 64 if getattr(self._column.type, "unsigned", False) else 63
+            bits = 64 if getattr(self._declared, "unsigned", False) else 63
             if not -(2**63) <= value < 2**bits:
                 return None
         elif isinstance(base, Float):
