@@ -194,3 +194,32 @@ async def test_misuse_names_its_cause():
             aiohttp_middleware(factory)
     with pytest.raises(TypeError, match="factory must give a Loaders instance, not None"):
         await ASGIMiddleware(None, lambda scope: None)({"type": "http"}, None, None)
+
+
+async def test_cancelling_the_close_of_a_single_loader_still_waits_for_its_call():
+    started, unwinding, release, ended = (asyncio.Event() for _ in range(4))
+
+    async def slow_to_end(items, emit):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            unwinding.set()
+            await release.wait()
+            ended.set()
+
+    async def request():
+        async with Two(slow_to_end) as scope:
+            scope.first.load(1).add_done_callback(lambda load: load.exception())
+            await started.wait()
+
+    running = asyncio.create_task(request())
+    await unwinding.wait()
+    running.cancel()
+    for _ in range(10):
+        await asyncio.sleep(0)
+    assert not running.done()
+    release.set()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert ended.is_set()

@@ -137,7 +137,7 @@ async def close_together(loaders: list[DataLoader[Any, Any]]) -> None:
     left = loaders[::-1]
     try:
         # Most often nothing is running, and a task for each would outweigh a small query.
-        while left and _is_idle(left[-1]):
+        while len(left) == 1 or (left and _is_idle(left[-1])):
             await close(left[-1])
             left.pop()
     finally:
