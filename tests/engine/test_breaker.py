@@ -269,8 +269,8 @@ def test_it_fails_the_waiting_batches_of_a_loop_in_another_thread():
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(asyncio.run, wait_behind_a_call())
         assert is_called.wait(30)
-        with DataLoader(PoisonedSource(1), breaker=breaker) as loader:
-            assert type(loader.load(1).exception()) is Poison
+        with DataLoader(PoisonedSource(1), breaker=breaker) as loader, pytest.raises(Poison):
+            loader.load(1).result()
         assert type(waiting.exception()) is SourceDown
 
 

@@ -1,5 +1,7 @@
 """The guarantees hold for a fetch that is split, paused or repeated."""
 
+from contextlib import AsyncExitStack
+
 import pytest
 
 from dataloader import Limiter, LoadCycle, LoaderClosed, Rate, RetryAfter, State
@@ -130,6 +132,21 @@ async def test_a_view_gets_its_values(open_loader, held, options, send_back, run
         await run_out()
         assert not view.loading
         assert {(await anext(view)).value for _ in range(2)} == {"v1", "v2"}
+
+
+@pytest.mark.parametrize("views", [1, 2])
+async def test_views_leave_a_fetch_that_was_voided(
+    open_loader, held, options, send_back, run_out, views
+):
+    loader = await open_loader(held, **options)
+    async with AsyncExitStack() as stack:
+        for _ in range(views):
+            await stack.enter_async_context(loader.watch([1, 2]))
+        await settle()
+        await send_back(held.calls[0])
+        loader.clear_all()
+        await run_out()
+    assert held.batches == [[1, 2], [1, 2]]
 
 
 async def test_a_callback_that_waits_for_it_does_not_deadlock(
