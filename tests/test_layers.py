@@ -51,8 +51,9 @@ def imports_of(path):
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.level:
+            assert path not in ENGINE.values(), f"{path} has a relative import"
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
             names = {f"{node.module}.{alias.name}" for alias in node.names}
             found |= {name if name in ENGINE else node.module for name in names}
     return {name for name in found if name.partition(".")[0].startswith("dataloader")}

@@ -55,8 +55,9 @@ PUBLIC_NAMES = {
     "dataloader.testing": ["Calls", "RecordedCall", "clear_all", "record"],
     "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.django": ["Page", "Slice", "aggregate", "by_foreign_key", "by_key", "by_relationship", "django_middleware", "orm_callback", "paged"],
     "dataloader_adapters.http": ["RemoteLoader", "aiohttp_routes", "asgi_app"],
-    "dataloader_adapters.graphql": ["mutation_middleware", "per_event"],
+    "dataloader_adapters.graphql": ["BatchingExecutor", "mutation_middleware", "per_event"],
     "dataloader_adapters.loadtest": [
         "Capacity",
         "Replay",
@@ -69,10 +70,10 @@ PUBLIC_NAMES = {
     "dataloader_adapters.opentelemetry": ["instrument"],
     "dataloader_adapters.prometheus": ["instrument"],
     "dataloader_adapters.redis": ["RedisStore"],
-    "dataloader_adapters.sqlalchemy": ["by_foreign_key", "by_key", "exclusive"],
+    "dataloader_adapters.sqlalchemy": ["Page", "SharedSession", "Slice", "aggregate", "by_foreign_key", "by_key", "by_relationship", "exclusive", "paged"],
     "dataloader_adapters.scope": ["ASGIMiddleware", "Loaders", "aiohttp_middleware", "loader"],
     "dataloader_adapters.sqlite": ["SQLiteStore"],
-    "dataloader_adapters.strawberry": ["loaders_extension"],
+    "dataloader_adapters.strawberry": ["BatchingExecutor", "loaders_extension"],
     "dataloader_adapters.tensorboard": [
         "Point",
         "Series",

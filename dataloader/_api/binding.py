@@ -130,7 +130,11 @@ class Binding:
     def _table(self) -> Table:
         """Its fetches end with their runtime, so between runtimes there is only the cache."""
         dispatcher = self._live_dispatcher()
-        return Table(self._cache) if dispatcher is None else dispatcher.table
+        if dispatcher is not None:
+            return dispatcher.table
+        if self._dispatcher is not None and not self._dispatcher.table.is_trusted():
+            self._cache.forget_all()  # nobody hears a store's notices between runtimes
+        return Table(self._cache)
 
     def _table_to_change(self) -> Table:
         """A change needs no running loop, but must not race one in another thread."""

@@ -242,7 +242,9 @@ class DataLoader(Binding, Generic[Item, Value]):
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if "anyio" not in sys.modules and "trio" not in sys.modules:
+        dispatcher = self._live_dispatcher()
+        is_idle = type(self).aclose is DataLoader.aclose and not (dispatcher and dispatcher.has_work())
+        if is_idle or ("anyio" not in sys.modules and "trio" not in sys.modules):
             return await self.aclose()
         import anyio
 
@@ -256,7 +258,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         If this is cancelled, the loader is closed all the same; only the wait is cut short.
         """
         dispatcher = self._close()
-        if dispatcher is not None:
+        if dispatcher is not None and dispatcher.has_work():
             await dispatcher.wait_closed()
 
     # Items become keys. `@batched` checks their type here.

@@ -1,6 +1,5 @@
 """A loader's options, as the engine reads them. `LoaderOptions` declares them."""
 
-from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 
@@ -29,6 +28,6 @@ class Settings:
         return "the loader" if self.shown_name is None else f"loader {self.shown_name!r}"
 
     def replace(self, **changes: Any) -> Self:
-        changed = copy(self)
-        vars(changed).update(changes)
+        changed = type(self)()
+        changed.__dict__ = self.__dict__ | changes
         return changed

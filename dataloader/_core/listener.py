@@ -25,6 +25,14 @@ class Listener:
     def voided(self, batch: Batch, key: Key) -> None:
         """This fetch's answer will not be cached."""
 
+    def ended_void(
+        self, batch: Batch, key: Key, state: State, value: Any, ttl: float | None
+    ) -> None:
+        """A fetch that was voided has answered its callers, or failed."""
+
+    def lapsing(self) -> None:
+        """Everything is about to be forgotten, although nothing is known to have changed."""
+
     def dropped(self, batch: Batch, key: Key) -> None:
         """The item left its batch unanswered."""
 

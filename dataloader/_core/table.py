@@ -74,7 +74,12 @@ class Table:
     def check_trust(self) -> None:
         if not self.is_trusted():
             self._trusted_until = self.cache.now() + self._trust_span
-            self.forget(None)
+            self.lapse()
+
+    def lapse(self) -> None:
+        for listener in self.listeners:
+            listener.lapsing()
+        self.forget(None)
 
     # Fetches
 
@@ -144,6 +149,8 @@ class Table:
         if is_current:
             for listener in self.listeners:
                 listener.landed(batch, key, State.LOADED, value, ttl)
+        else:
+            self._tell_ended_void(batch, key, State.LOADED, value, ttl)
 
     def quick_emit(
         self,
@@ -194,6 +201,8 @@ class Table:
         if is_current:
             for listener in self.listeners:
                 listener.landed(batch, key, State.MISSING, value, ttl)
+        else:
+            self._tell_ended_void(batch, key, State.MISSING, value, ttl)
 
     def fail(self, batch: Batch, key: Key, error: Exception, grace: float) -> bool:
         """True if its callers got an old value instead, at most `grace` seconds past its time."""
@@ -209,6 +218,8 @@ class Table:
             self.cache.note_failure(key)
             for listener in self.listeners:
                 listener.failed(batch, key, error)
+        else:
+            self._tell_ended_void(batch, key, State.FAILED, None, None)
         return stand_in is not ABSENT
 
     def drop(self, batch: Batch, key: Key) -> Waiter:
@@ -273,6 +284,12 @@ class Table:
                 self._voided_count += 1
                 voided.append((batch, key))
         return voided
+
+    def _tell_ended_void(
+        self, batch: Batch, key: Key, state: State, value: Any, ttl: float | None
+    ) -> None:
+        for listener in self.listeners:
+            listener.ended_void(batch, key, state, value, ttl)
 
     def _tell_voided(self, voided: list[tuple[Batch, Key]]) -> None:
         for listener in self.listeners:

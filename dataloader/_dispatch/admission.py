@@ -28,14 +28,19 @@ class Admission:
             self.keep_pace(ledger_of(settings.rate), None)
         self.circuit = None if settings.breaker is None else Circuit(settings.breaker, runtime)
 
+    def add_gate(self, gate: Gate) -> None:
+        """One more that every call must pass. No job has been submitted yet."""
+        self._gates = (gate, *self._gates)
+
     def keep_pace(self, ledger: Ledger, owner: object) -> Pace:
         """Add the rate's gate, or one for pauses alone. The owner's waiting jobs face it too."""
         line = self.slots.lines.get(self._gates)
         waiting = [] if line is None else [each for each in line.jobs() if each[0].owner is owner]
         for job, _ in waiting:
             self._leave_line(job)
+        others = [gate for gate in self._gates if gate is not self.pace]
         self.pace = ledger.pace_on(self._runtime)
-        self._gates = (self.slots, self.pace)
+        self._gates = (*others, self.pace)
         for job, is_returning in waiting:
             self._join_line(job, is_returning)
         return self.pace
@@ -63,7 +68,7 @@ class Admission:
         """Have the job started, now or when its turn comes."""
         if self.circuit is not None:
             self.circuit.note_waiting(job)
-        if self.pace is None and not self.slots.lines and self.slots.admits(job):
+        if len(self._gates) == 1 and not self.slots.lines and self.slots.admits(job):
             self.slots.enter(job)
             job.owner.start(job)
             return

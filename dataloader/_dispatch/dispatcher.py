@@ -216,6 +216,8 @@ class Dispatcher:
     def divide(self, job: Job, parts: list[list[Key]], reason: str) -> list[Job]:
         """Move each part to an heir, which the caller sends on. The job ends if nothing is left."""
         heirs: dict[Key, Job] = {}
+        if job.origin is not None and len(job.waiters) > 1:  # its items were not asked in turn
+            job.note_origin(job.origin._replace(turn_of=None))
         for part in parts:
             heir = job.heir(reason)
             for key in part:
@@ -334,6 +336,10 @@ class Dispatcher:
             del self.calls[call]
         if self._idle is not None and not self.calls and self.ticker is None:
             self._idle.send()
+
+    def has_work(self) -> bool:
+        """Whether closing may have anything to wait for."""
+        return bool(self.calls) or self.ticker is not None or self.stage is not None
 
     async def wait_closed(self) -> None:
         calls_ended = False

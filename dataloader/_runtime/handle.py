@@ -46,11 +46,19 @@ class Handle(PlainWaiter, Generic[Value]):
 
     def result(self) -> Value:
         """Run what this thread's loaders have queued until the answer is there, and give it."""
+        error = self._error if self._done else self.exception()
+        if error is not None:
+            raise error
+        return self._value  # type: ignore[no-any-return]
+
+    def exception(self) -> BaseException | None:
+        """As `result()`, but give what that would raise."""
         if not self._done:
             self._runner.run_until(self.done, self._watcher)
-        if self._error is not None:
-            raise self._error
-        return self._value  # type: ignore[no-any-return]
+        return self._error
+
+    def cancelled(self) -> bool:
+        return isinstance(self._error, CancelledError)
 
     def cancel(self) -> bool:
         """Give the load up, unless it is done. An item that nobody else wants is not sent."""

@@ -65,7 +65,11 @@ class Index(Listener):
             selection.leave_voided([key])
 
     def forgotten(self, keys: list[Key] | None) -> None:
-        for selection, own_keys in self._share_out(keys).items():
+        shares = self._share_out(keys)
+        # All leave first: once one has started a new fetch, the void one is not told apart.
+        for selection, own_keys in shares.items():
+            selection.leave_voided(own_keys)
+        for selection, own_keys in shares.items():
             selection.forgotten(own_keys)
 
     def resending(self, batch: Batch) -> None:

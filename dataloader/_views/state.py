@@ -152,7 +152,6 @@ class Selection(PlainWaiter):
             self._change(key, State.FAILED, None, error)
 
     def forgotten(self, keys: list[Key]) -> None:
-        self.leave_voided(keys)
         for key in keys:
             self._change(key, State.LOADING, None)
         self._fetch_again(keys)

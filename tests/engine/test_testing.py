@@ -100,6 +100,6 @@ for _ in range(3):
 
 
 @pytest.mark.parametrize(("setting", "warnings"), [("1", 1), ("0", 0)])
-def test_the_debug_setting_warns_once_a_line(monkeypatch, tmp_path, setting, warnings):
-    monkeypatch.setenv("DATALOADER_DEBUG", setting)
-    assert run_python("-c", PROGRAM, cwd=tmp_path).count("N+1: <string>:6") == warnings
+def test_the_debug_setting_warns_once_a_line(tmp_path, setting, warnings):
+    output = run_python("-c", PROGRAM, cwd=tmp_path, DATALOADER_DEBUG=setting)
+    assert output.count("N+1: <string>:6") == warnings

@@ -132,18 +132,13 @@ def test_a_cycle_is_an_error():
         loader.load(1).result()
 
 
-async def _nothing():
-    pass
-
-
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize(
     "wait",
     [
         lambda rows: asyncio.gather(rows.load(1), rows.load(2)),
         lambda rows: asyncio.sleep(0),
         lambda rows: asyncio.sleep(1),
-        lambda rows: asyncio.create_task(_nothing()),
+        lambda rows: asyncio.wait([rows.load(1)]),
     ],
 )
 def test_awaiting_anything_else_names_the_cure(wait):
