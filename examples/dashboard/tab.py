@@ -11,29 +11,22 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from dataloader import View
-from dataloader_adapters.tensorboard import Point, Series
+from dataloader_adapters.tensorboard import Series
 
-from .upstream import Screen, Upstream
-
-SeriesView = View[Series, list[Point]]
+from .upstream import Curve, Screen, Upstream
 
 
 async def serve_tab(socket: web.WebSocketResponse, upstream: Upstream) -> None:
     with upstream.screen() as screen:
-        async with (
-            upstream.boards[True].scalars.watch([]) as batched,
-            upstream.boards[False].scalars.watch([]) as single,
-            asyncio.TaskGroup() as tasks,
-        ):
+        async with upstream.curves.watch([]) as view, asyncio.TaskGroup() as tasks:
             senders = [
-                tasks.create_task(send_series(socket, batched)),
-                tasks.create_task(send_series(socket, single)),
+                tasks.create_task(send_series(socket, view)),
                 tasks.create_task(send_status(socket, upstream, screen)),
             ]
             async for message in socket:
                 match parse(message.data) if message.type is WSMsgType.TEXT else None:
                     case {"type": "refresh"}:
-                        upstream.request_refresh()
+                        upstream.request_refresh(multiplex=screen.multiplex)
                     case {
                         "type": "show",
                         "runs": list(runs),
@@ -42,8 +35,7 @@ async def serve_tab(socket: web.WebSocketResponse, upstream: Upstream) -> None:
                     } if all(isinstance(name, str) for name in runs + tags):
                         series = listed(upstream.tags or {}, set(runs), set(tags))
                         upstream.show(screen, series, multiplex)
-                        batched.set_items(series if multiplex else [])
-                        single.set_items([] if multiplex else series)
+                        view.set_items(series)
                     case _:
                         await socket.close(
                             code=WSCloseCode.UNSUPPORTED_DATA,
@@ -72,16 +64,18 @@ def listed(tags_by_run: dict[str, list[str]], runs: set[str], tags: set[str]) ->
     return sorted(chosen, key=lambda series: series.tag)
 
 
-async def send_series(socket: web.WebSocketResponse, view: SeriesView) -> None:
+async def send_series(socket: web.WebSocketResponse, view: View[Series, Curve]) -> None:
     # A slow tab holds up only this loop, and the view keeps just the latest update of each series.
     with suppress(ConnectionError):
         async for update in view:
+            points = update.value.points if update.value else []
             message = {
                 "type": "series",
                 "run": update.item.run,
                 "tag": update.item.tag,
                 "state": update.state.name,
-                "points": [[point.step, for_json(point.value)] for point in update.value or ()],
+                "points": [[point.step, for_json(point.value)] for point in points],
+                "fetchedAt": update.value and update.value.fetched_at,
                 "error": update.error and str(update.error),
             }
             await socket.send_json(message)
@@ -105,13 +99,12 @@ async def send_status(socket: web.WebSocketResponse, upstream: Upstream, screen:
                     for run, tags in sent_tags.items()
                 ]
                 await socket.send_json({"type": "runs", "runs": runs})
-            batching = upstream.boards[True].scalars.stats().multiplexing
             status = {
                 "type": "status",
                 "gets": upstream.requests["GET"],
                 "posts": upstream.requests["POST"],
                 "refreshing": upstream.refreshing,
-                "fellBack": screen.multiplex and not batching,
+                "fellBack": screen.multiplex and not upstream.can_batch,
                 "error": upstream.error,
             }
             await socket.send_json(status)

@@ -1,14 +1,24 @@
-"""What all tabs share: the loaders, the list of runs, and the count of requests."""
+"""What all tabs share: the loader of series, the list of runs, and the count of requests."""
 
 import asyncio
+import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Hashable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import aiohttp
 
-from dataloader_adapters.tensorboard import Series, TensorBoard, TensorBoardError
+from dataloader import DataLoader, Emit, LoaderClosed, NotFound
+from dataloader_adapters.tensorboard import Point, Series, TensorBoard, TensorBoardError
+
+CONNECTIONS = 6  # as many as a board uses, so that series queue here, where hiding drops them
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: list[Point]
+    fetched_at: float
 
 
 @dataclass(eq=False)
@@ -22,18 +32,22 @@ class Screen:
 
 class Upstream:
     def __init__(self) -> None:
-        self.boards: dict[bool, TensorBoard] = {}
-        """By position of the switch: a loader's `multiplex` is set when it is built."""
+        self.curves = DataLoader(self._fetch, group_by=self._group, max_concurrency=CONNECTIONS)
+        """The only cache, whichever way a series is fetched, so no tab can go back in time."""
         self.tags: dict[str, list[str]] | None = None
         self.colours: dict[str, int] = {}
         """Numbered as first seen, so a new run changes no other's colour, in any tab."""
         self.requests: Counter[str] = Counter()
         self.error: str | None = None
+        """Why the runs could not be listed. A series' own failure reaches a tab by its view."""
         self.refreshing = False
+        # By position of the switch: a loader's `multiplex` is set when it is built.
+        self._boards: dict[bool, TensorBoard] = {}
+        # Each series that may be cached, with the switch of the last tab that asked for it.
+        self._multiplexed: dict[Series, bool] = {}
         self._refresh_wanted = asyncio.Event()
+        self._refreshes: dict[Series, asyncio.Task[None]] = {}
         self._screens: set[Screen] = set()
-        self._asked: dict[bool, set[Series]] = {True: set(), False: set()}
-        self._refreshes: dict[bool, dict[Series, asyncio.Task[None]]] = {True: {}, False: {}}
 
     @asynccontextmanager
     async def connected(self, url: str) -> AsyncIterator[None]:
@@ -46,18 +60,23 @@ class Upstream:
                 trace_configs=[trace],
             ) as session,
             # Not `multiplex=True`, which would forbid falling back when a proxy refuses POSTs.
-            TensorBoard(url, session=session) as batching,
-            TensorBoard(url, session=session, multiplex=False) as single,
+            TensorBoard(url, session=session, max_cache_size=0) as batching,
+            TensorBoard(url, session=session, max_cache_size=0, multiplex=False) as single,
+            self.curves,
         ):
-            self.boards = {True: batching, False: single}
+            self._boards = {True: batching, False: single}
             refresher = asyncio.create_task(self._refresh_on_demand())
-            self.request_refresh()
+            self.request_refresh(multiplex=True)
             try:
                 yield
             finally:
                 refresher.cancel()
                 with suppress(asyncio.CancelledError):
                     await refresher
+
+    @property
+    def can_batch(self) -> bool:
+        return self._boards[True].scalars.stats().multiplexing
 
     @contextmanager
     def screen(self) -> Iterator[Screen]:
@@ -71,67 +90,79 @@ class Upstream:
             self._cancel_hidden_refreshes()
 
     def show(self, screen: Screen, series: list[Series], multiplex: bool) -> None:
-        if multiplex != screen.multiplex:
-            self._forget_hidden(multiplex)  # start cold, so the count shows what the switch costs
+        kept = set(screen.series)
+        flipped = multiplex != screen.multiplex
         screen.series, screen.multiplex = series, multiplex
-        self._asked[multiplex].update(series)
+        self._multiplexed |= {each: multiplex for each in series if flipped or each not in kept}
+        if flipped:  # so that the count shows what the switch costs
+            self._start_refreshes(each for each in series if each in kept)
         self._cancel_hidden_refreshes()
         screen.outdated.set()
 
-    def request_refresh(self) -> None:
+    def request_refresh(self, *, multiplex: bool) -> None:
+        self._multiplexed |= dict.fromkeys(self._shown(), multiplex)
         self.refreshing = True
         self._refresh_wanted.set()
         self._announce()
+
+    def _group(self, series: Series) -> Hashable:
+        return series.tag if self._multiplexed.get(series, True) else series
+
+    async def _fetch(self, batch: list[Series], emit: Emit[Series, Curve]) -> None:
+        board = self._boards[self._multiplexed.get(batch[0], True)]
+        async for series, outcome in board.scalars.stream(batch, return_exceptions=True):
+            if not isinstance(outcome, Exception):
+                emit(series, Curve(outcome, time.time()))
+            elif not isinstance(outcome, NotFound):
+                emit.error(series, outcome)
 
     async def _refresh_on_demand(self) -> None:
         while True:
             await self._refresh_wanted.wait()
             self._refresh_wanted.clear()
             try:
-                await self._refresh()
-                self.error = None
+                tags = await self._list_runs()
             except TensorBoardError as error:
                 self.error = str(error)
+            else:
+                # A bare `refresh()` would also fetch what is cached for collapsed charts. Those
+                # series are forgotten instead, and fetched if they are ever shown again.
+                for series in self._multiplexed.keys() - self._shown():
+                    self.curves.clear(series)
+                    del self._multiplexed[series]
+                self._start_refreshes(s for s in self._shown() if s.tag in tags.get(s.run, ()))
+                await asyncio.gather(*self._refreshes.values(), return_exceptions=True)
+                self.error = None
             self.refreshing = self._refresh_wanted.is_set()
             self._announce()
 
-    async def _refresh(self) -> None:
-        tags = await self.boards[True].tags()
+    async def _list_runs(self) -> dict[str, list[str]]:
+        tags = await self._boards[True].tags()
         if tags != self.tags:
             self.tags = tags
             for run in tags:
                 self.colours.setdefault(run, len(self.colours))
             self._announce()
-        # A bare `refresh()` would also fetch what is cached for collapsed charts. Those series are
-        # forgotten instead, and fetched if they are ever shown again.
-        for multiplex, board in self.boards.items():
-            self._forget_hidden(multiplex)
-            # A task each, so that hiding one can cancel it. The loader still batches them.
-            for series in self._shown(multiplex):
-                refresh = asyncio.create_task(board.scalars.refresh([series]))
-                self._refreshes[multiplex][series] = refresh
-        tasks = [task for by_series in self._refreshes.values() for task in by_series.values()]
-        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        self._refreshes = {True: {}, False: {}}
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
+        return tags
+
+    def _start_refreshes(self, chosen: Iterable[Series]) -> None:
+        # A task each, so that hiding one can cancel it. The loader still batches them.
+        for series in chosen:
+            if series in self._refreshes:
+                self._refreshes[series].cancel()
+            self._refreshes[series] = asyncio.create_task(self._refresh(series))
+
+    async def _refresh(self, series: Series) -> None:
+        with suppress(TensorBoardError, LoaderClosed):  # The views report a failure.
+            await self.curves.refresh([series])
 
     def _cancel_hidden_refreshes(self) -> None:
-        for multiplex, refreshes in self._refreshes.items():
-            for series in refreshes.keys() - set(self._shown(multiplex)):
-                if refreshes.pop(series).cancel():
-                    self.boards[multiplex].scalars.clear(series)
+        for series in self._refreshes.keys() - self._shown():
+            if self._refreshes.pop(series).cancel():
+                self.curves.clear(series)
 
-    def _shown(self, multiplex: bool) -> list[Series]:
-        screens = [screen for screen in self._screens if screen.multiplex == multiplex]
-        return list(dict.fromkeys(series for screen in screens for series in screen.series))
-
-    def _forget_hidden(self, multiplex: bool) -> None:
-        shown = set(self._shown(multiplex))
-        for series in self._asked[multiplex] - shown:
-            self.boards[multiplex].scalars.clear(series)
-        self._asked[multiplex] = shown
+    def _shown(self) -> list[Series]:
+        return list(dict.fromkeys(series for screen in self._screens for series in screen.series))
 
     async def _count(
         self,

@@ -29,7 +29,7 @@ async def browser():
 async def visit(browser, caplog):
     """Opens a tab. A script error, or a request to another host, fails the test."""
     faults = []
-    context = await browser.new_context(viewport={"width": 1280, "height": 800})
+    context = await browser.new_context(viewport={"width": 1280, "height": 800}, has_touch=True)
 
     async def visit(url):
         page = await context.new_page()

@@ -1,51 +1,64 @@
-// One tag's card: its series, spinner and legend.
+// One tag's card: its series, spinner and legend, and the values under the pointer.
 
-import { formatValue, plot } from "./plot.js";
+import { formatValues } from "./labels.js";
+import { plot } from "./plot.js";
 
 const WORDS = new Map([["LOADING", "…"], ["MISSING", "no data"], ["FAILED", "failed"]]);
 
 // A copy of a <template>. Names are only ever written as text.
-export function named(template, name) {
+export function named(template, name, label = name) {
   const element = document.getElementById(template).content.firstElementChild.cloneNode(true);
-  const label = element.querySelector(".name");
-  label.textContent = label.title = name;
+  Object.assign(element.querySelector(".name"), { textContent: label, title: name });
   return element;
 }
 
 export class Chart {
   #series = new Map();
+  #open = false;
   #drawQueued = false;
+  #pointer = null;
+  #plot = null;
 
-  constructor(tag, open, onToggle) {
+  constructor(tag, { onToggle, onDraw }) {
     this.tag = tag;
-    this.open = open;
+    this.onDraw = onDraw;
     this.element = named("chart", tag);
-    this.#part("svg").setAttribute("aria-label", `${tag} by step`);
-    this.#part("button").onclick = () => {
-      this.open = !this.open;
-      onToggle();
-    };
-    new ResizeObserver(() => this.#queueDraw()).observe(this.#part("svg"));
+    this.#part("button").onclick = onToggle;
+    const svg = this.#part("svg");
+    svg.setAttribute("aria-label", `${tag} by step`);
+    svg.onpointermove = svg.onpointerdown = ({ offsetX, offsetY }) => this.#point([offsetX, offsetY]);
+    // A finger leaves as soon as it lifts, so its reading stays until something else is tapped.
+    svg.onpointerleave = ({ pointerType }) => pointerType === "touch" || this.#point(null);
+    this.#part(".plot").onblur = () => this.#point(null);
+    new ResizeObserver(() => this.#queueDraw()).observe(svg);
   }
 
-  show(runs) {
-    this.#part("button").ariaExpanded = this.open;
-    this.#part(".body").hidden = !this.open;
+  get series() {
+    return [...this.#series.values()];
+  }
+
+  show(runs, open) {
+    this.#part("button").ariaExpanded = this.#open = open;
+    this.#part(".body").hidden = !open;
     const before = this.#series;
     this.#series = new Map(
-      runs.map(({ name, colour }) => [
+      runs.map(({ name, label, colour }) => [
         name,
-        { state: "LOADING", points: [], error: null, ...before.get(name), name, colour },
+        { state: "LOADING", points: [], error: null, ...before.get(name), name, label, colour },
       ]),
     );
     this.#queueDraw();
   }
 
-  update({ run, state, points, error }) {
+  update({ run, state, points, fetchedAt, error }) {
     const series = this.#series.get(run);
     if (!series) return; // switched off while this was on its way
     Object.assign(series, { state, error });
-    series.points = points.map(([step, value]) => [step, Number(value)]);
+    // A restarted server has no values yet, and the ones on screen are better than none.
+    if (state !== "LOADING" && state !== "FAILED") {
+      series.points = points.map(([step, value]) => [step, Number(value)]);
+      series.fetchedAt = fetchedAt;
+    }
     this.#queueDraw();
   }
 
@@ -60,25 +73,50 @@ export class Chart {
     requestAnimationFrame(() => {
       this.#drawQueued = false;
       this.#draw();
+      this.onDraw();
     });
   }
 
   #draw() {
-    const all = [...this.#series.values()];
+    const all = this.series;
     const waiting = all.filter(isWaiting).length;
     this.#part(".spinner").hidden = waiting === 0;
     let progress = waiting ? `${all.length - waiting} of ${all.length}` : "";
-    if (this.open && all.length === 0) progress = "no chosen run has this tag";
+    if (this.#open && all.length === 0) progress = "no chosen run has this tag";
     this.#part(".progress").textContent = progress;
 
     const failed = all.filter((series) => series.error);
     this.#part(".error").hidden = failed.length === 0;
     this.#part(".error").textContent = failed.length ? `${failed.length} failed: ${failed[0].error}` : "";
 
-    const longest = all.reduce((length, { name }) => Math.max(length, name.length), 0);
-    this.#part(".legend").style.setProperty("--entry-width", `min(100%, ${longest + 10}ch)`);
+    const longest = all.reduce((length, { label }) => Math.max(length, label.length), 0);
+    this.#part(".legend").style.setProperty("--entry-width", `min(100%, ${longest + 11}ch)`);
     this.#part(".legend").replaceChildren(...all.map(legendEntry));
-    plot(this.#part("svg"), all.map((series) => ({ ...series, outdated: Boolean(series.error) })));
+    this.#plot = plot(this.#part("svg"), all.map((series) => ({ ...series, outdated: Boolean(series.error) })));
+    this.#point(this.#pointer);
+  }
+
+  // The legend gives each run's value at the step under the pointer, or else its last.
+  #point(pointer) {
+    this.#pointer = pointer;
+    const all = this.series, marked = this.#plot?.mark(pointer);
+    const points = all.map(({ points }) =>
+      marked ? points.findLast(([step]) => step === marked.point[0]) : points.at(-1),
+    );
+    const values = points.map((point) => point?.[1]);
+    const labels = formatValues(values);
+    this.element.querySelectorAll(".value").forEach((element, index) => {
+      const series = all[index];
+      const absent = series?.points.length ? "–" : (WORDS.get(series?.state) ?? "empty");
+      element.textContent = labels[index] ?? absent;
+    });
+
+    const reading = this.#part(".reading");
+    reading.hidden = !marked;
+    if (!marked) return;
+    const [step, value] = marked.point, [precise] = formatValues([value, ...values], 6);
+    reading.textContent = `${marked.curve.label}: ${precise} at step ${step.toLocaleString("en")}`;
+    reading.style.setProperty("--colour", marked.curve.colour);
   }
 }
 
@@ -86,10 +124,8 @@ function isWaiting({ state, error }) {
   return state === "LOADING" || (state === "STALE" && !error);
 }
 
-function legendEntry({ name, colour, state, points }) {
-  const entry = named("legend-entry", name);
+function legendEntry({ name, label, colour }) {
+  const entry = named("legend-entry", name, label);
   entry.style.setProperty("--colour", colour);
-  const last = points.at(-1);
-  entry.querySelector(".value").textContent = last ? formatValue(last[1]) : (WORDS.get(state) ?? "empty");
   return entry;
 }

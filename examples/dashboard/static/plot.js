@@ -2,29 +2,29 @@
 
 const TOP = 12, RIGHT = 24, BOTTOM = 38, CHARACTER_WIDTH = 7;
 
-export function formatValue(value) {
-  const size = Math.abs(value);
-  if (size >= 1e6 || (size > 0 && size < 1e-3)) return value.toExponential(2);
-  return String(Number(value.toPrecision(3)));
-}
-
+// Returns an object whose `mark([x, y])` marks the point nearest that place, and returns it with its
+// curve. `mark(null)` removes the mark.
 export function plot(svg, curves) {
   const { width, height } = svg.getBoundingClientRect();
   const points = curves.flatMap((curve) => curve.points);
   svg.replaceChildren();
-  if (points.length === 0) return;
+  if (points.length === 0) return null;
 
   const add = (name, attributes, text = "") => {
     const node = svg.appendChild(document.createElementNS(svg.namespaceURI, name));
     for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
     node.textContent = text;
+    return node;
   };
   const values = axis(points.map(([, value]) => value).filter(Number.isFinite), { count: 5 });
   const steps = axis(points.map(([step]) => step), { count: width / 80, whole: true });
   const left = 22 + CHARACTER_WIDTH * Math.max(...values.ticks.map(({ label }) => label.length));
   const right = width - RIGHT, bottom = height - BOTTOM;
   const x = (step) => (left + steps.fraction(step) * (right - left)).toFixed(1);
-  const y = (value) => (bottom - values.fraction(value) * (bottom - TOP)).toFixed(1);
+  const y = (value) => {
+    if (!Number.isFinite(value)) return value === -Infinity ? bottom : TOP;
+    return (bottom - values.fraction(value) * (bottom - TOP)).toFixed(1);
+  };
 
   for (const { at, label } of values.ticks) {
     add("path", { class: "grid", d: `M${left} ${y(at)}H${right}` });
@@ -47,8 +47,7 @@ export function plot(svg, curves) {
     points.forEach(([step, value], index) => {
       if (!isFinite(index)) {
         // A gap in the line, and a cross at the edge.
-        const edge = value === -Infinity ? bottom : TOP;
-        shapes["not-finite"] += `M${x(step)} ${edge}m-3 -3l6 6m0 -6l-6 6`;
+        shapes["not-finite"] += `M${x(step)} ${y(value)}m-3 -3l6 6m0 -6l-6 6`;
       } else if (isFinite(index - 1) || isFinite(index + 1)) {
         shapes.curve += `${isFinite(index - 1) ? "L" : "M"}${x(step)} ${y(value)}`;
       } else {
@@ -59,6 +58,34 @@ export function plot(svg, curves) {
       if (d) add("path", { class: outdated ? `${kind} outdated` : kind, stroke: colour, d });
     }
   }
+
+  const rule = add("path", { class: "rule" }), dot = add("path", { class: "marker" });
+  return {
+    mark(place) {
+      rule.style.display = dot.style.display = place ? "" : "none";
+      if (!place) return null;
+      // Mostly by step, so that a sweep across a steep curve visits its steps in order.
+      const nearest = nearestPoint(curves, ([step, value]) =>
+        10 * Math.abs(x(step) - place[0]) + Math.abs(y(value) - place[1]),
+      );
+      const [step, value] = nearest.point;
+      rule.setAttribute("d", `M${x(step)} ${TOP}V${bottom}`);
+      dot.setAttribute("d", `M${x(step)} ${y(value)}h0`);
+      dot.setAttribute("stroke", nearest.curve.colour);
+      return nearest;
+    },
+  };
+}
+
+function nearestPoint(curves, distanceOf) {
+  let nearest = { distance: Infinity };
+  for (const curve of curves) {
+    for (const point of curve.points) {
+      const distance = distanceOf(point);
+      if (distance <= nearest.distance) nearest = { distance, curve, point };
+    }
+  }
+  return nearest;
 }
 
 // A range that holds the numbers, and about `count` round ticks within it.
