@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import random
 from functools import partial
+from typing import get_type_hints
 from unittest.mock import AsyncMock, patch
 
 import pytest
@@ -31,6 +32,25 @@ def test_the_same_names_and_arguments():
         assert [(p.name, p.default, p.kind) for p in ours.parameters.values()] == [
             (p.name, p.default, p.kind) for p in theirs.parameters.values()
         ]
+
+
+async def test_a_subclass_shows_nothing_more_to_code_that_inspects_it():
+    """pydantic-resolve, for one, demands a value for each annotation that it finds."""
+
+    async def visible(base):
+        class Users(base):
+            tenant: str
+
+            async def batch_load_fn(self, keys):
+                return keys
+
+        users = Users()
+        await users.load(1)
+        ancestors = [cls.__name__ for cls in Users.__mro__]
+        names = set(dir(users)) - {"do_resolve_reject"}
+        return get_type_hints(Users), ancestors, names, vars(users).keys()
+
+    assert await visible(DataLoader) == await visible(Original)
 
 
 async def test_loads_are_queued_at_the_call_batched_and_cached(Loader):

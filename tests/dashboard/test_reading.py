@@ -101,7 +101,9 @@ async def test_pointing_gives_values_and_their_step(visit, source, gesture):
         await expect(last_values(page, "tag")).to_have_text(["1", "0.5", "0.25"])
 
 
-@pytest.mark.parametrize("others", [[], ["other" + "_word" * 16]], ids=["all share it", "one does not"])
+@pytest.mark.parametrize(
+    "others", [[], ["other" + "_word" * 16]], ids=["all share it", "one does not"]
+)
 async def test_names_with_a_long_common_prefix_show_their_ends(visit, source, others):
     ends = [f"seed{number:02}" for number in range(12)]
     names = [PREFIX + end for end in ends]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Coroutine, Iterable, MutableMapping
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from dataloader_adapters.aiodataloader._batches import new_engine
 from dataloader_adapters.aiodataloader._entries import (
@@ -27,6 +27,9 @@ else:  # only asyncio's knows the mark that asgiref's `sync_to_async` leaves
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
+# A loader's `_queue` is the loop that it last served, and its engine on that loop.
+_UNBOUND: tuple[asyncio.AbstractEventLoop, Engine] = NO_LOOP, cast(Any, None)
+
 
 def _same(key: Any) -> Any:
     return key
@@ -47,10 +50,8 @@ class DataLoader(Generic[Key, Value]):
         batch_load_fn: Any
         get_cache_key: Any
 
-    # Mangled, as subclasses have an `_engine` or a `_loop` of their own.
-    __engine: Engine
-    __engine_loop: asyncio.AbstractEventLoop = NO_LOOP
-    __given_loop: asyncio.AbstractEventLoop | None = None
+    # Frameworks take a subclass's annotations and attributes for its fields. So this class and its
+    # instances have no name that aiodataloader's lack, and helpers are functions of the module.
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -85,16 +86,17 @@ class DataLoader(Generic[Key, Value]):
         if get_cache_key is not None or not hasattr(self, "get_cache_key"):
             self.get_cache_key = _same if get_cache_key is None else get_cache_key
         self._cache = {} if cache_map is None else cache_map
-        self.__given_loop = loop
+        self._queue = _UNBOUND
+        vars(self)["loop"] = loop
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         """The running loop. Outside one, the loop that was passed, else the thread's current."""
-        return asyncio._get_running_loop() or self.__given_loop or asyncio.get_event_loop()
+        return asyncio._get_running_loop() or vars(self).get("loop") or asyncio.get_event_loop()
 
     @loop.setter
     def loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.__given_loop = loop
+        vars(self)["loop"] = loop
 
     def load(self, key: Key) -> asyncio.Future[Value]:
         """A future of the key's value. The key is queued now, not at the `await`.
@@ -109,15 +111,15 @@ class DataLoader(Generic[Key, Value]):
         held = None if cache is None else cache.get(cache_key)
         if type(held) is Entry and held.origin is None and held.get_loop().is_running():
             return held
-        loop = self.__engine_loop
+        loop, engine = self._queue
         running = loop.is_running()
         if not running:
-            loop = self.__bind()
-        origin = self, self.__engine, copy_context()
+            loop, engine = _bind(self)
+        origin = self, engine, copy_context()
         if held is not None and adopt(held, origin, loop):
             return private_future(held, loop)
         entry = new_entry(key, cache_key, cache, origin, loop)
-        return self.__engine.load(entry) if running else private_future(entry, loop)
+        return engine.load(entry) if running else private_future(entry, loop)
 
     def load_many(self, keys: Iterable[Key]) -> asyncio.Future[list[Value]]:
         """A future of the keys' values, in order. Queued and cancelled as `load` is."""
@@ -125,8 +127,7 @@ class DataLoader(Generic[Key, Value]):
             raise TypeError(f"load_many needs an iterable of keys, not {keys!r}")
         if getattr(self.load, "__func__", None) is not _OWN_LOAD:
             return asyncio.gather(*[self.load(key) for key in keys])
-        loop = self.__engine_loop if self.__engine_loop.is_running() else self.__bind()
-        engine = self.__engine
+        loop, engine = self._queue if self._queue[0].is_running() else _bind(self)
         origin = self, engine, copy_context()
         identify, cache = self.get_cache_key, self._cache if self.cache else None
         futures: list[asyncio.Future[Any]] = []
@@ -176,19 +177,20 @@ class DataLoader(Generic[Key, Value]):
         """Cache a value, or an exception to raise, unless the key is cached or being loaded."""
         cache_key = self.get_cache_key(key)
         if cache_key not in self._cache or is_abandoned(self._cache[cache_key]):
-            entry = Entry(loop=asyncio._get_running_loop() or self.__given_loop or NO_LOOP)
+            entry = Entry(loop=asyncio._get_running_loop() or vars(self).get("loop") or NO_LOOP)
             entry.settle(value)
             self._cache[cache_key] = entry
         return self
 
-    def __bind(self) -> asyncio.AbstractEventLoop:
-        loop = self.loop
-        if loop is not self.__engine_loop:
-            self.__engine, self.__engine_loop = new_engine(), loop
-        return loop
-
 
 _OWN_LOAD = DataLoader.load
+
+
+def _bind(loader: DataLoader[Any, Any]) -> tuple[asyncio.AbstractEventLoop, Engine]:
+    loop = loader.loop
+    if loop is not loader._queue[0]:
+        loader._queue = loop, new_engine()
+    return loader._queue
 
 
 def _none_key() -> TypeError:
