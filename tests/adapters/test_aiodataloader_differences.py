@@ -166,6 +166,25 @@ def test_a_module_level_loader_serves_one_loop_after_another():
     assert calls == [[1, 2], [12], [3], [13]]
 
 
+def test_a_cached_future_works_with_asyncios_helpers_on_a_later_loop():
+    async def fetch(keys):
+        return keys
+
+    async def main():
+        await loader.load(1)
+        called = asyncio.Event()
+        loader.load(1).add_done_callback(lambda _: called.set())
+        await called.wait()
+        [waited], _ = await asyncio.wait([loader.load(1)])
+        timed = await asyncio.wait_for(loader.load(1), 60)
+        return waited.result(), timed, await outcomes(loader.load(1), asyncio.sleep(0, 2))
+
+    loader = DataLoader(fetch)
+    assert asyncio.run(main()) == asyncio.run(main()) == (1, 1, [1, 2])
+    with asyncio.Runner() as runner:
+        assert runner.get_loop().run_until_complete(loader.load(1)) == 1
+
+
 def test_an_override_that_would_never_be_called_is_refused():
     with pytest.raises(TypeError, match="do_resolve_reject"):
 

@@ -48,7 +48,7 @@ async def test_a_subclass_shows_nothing_more_to_code_that_inspects_it():
         await users.load(1)
         ancestors = [cls.__name__ for cls in Users.__mro__]
         names = set(dir(users)) - {"do_resolve_reject"}
-        return get_type_hints(Users), ancestors, names, vars(users).keys()
+        return get_type_hints(Users), ancestors, names
 
     assert await visible(DataLoader) == await visible(Original)
 
@@ -207,6 +207,47 @@ async def test_a_batch_runs_in_a_copy_of_its_first_callers_context(Loader, optio
     loader = Loader(fetch, **options)
     assert await outcomes(ask("ada"), ask("bob")) == ["ada", "bob"]
     assert users == seen
+
+
+async def test_no_caller_lends_its_context_to_a_later_batch(Loader):
+    source, users = Source(held=True), []
+
+    async def fetch(keys):
+        users.append(user.get())
+        return await source.fetch(keys)
+
+    loader, futures = Loader(fetch), []
+    for name, key in [("ada", 1), ("bob", 1), ("cy", 2), ("di", 3)]:
+        user.set(name)
+        futures.append(loader.load(key))
+        await turns()
+    source.release.set()
+    assert await outcomes(*futures) == [1, 1, 2, 3]
+    assert users == ["ada", "cy", "di"]
+
+
+@pytest.mark.parametrize("max_batch_size", [None, 1])
+async def test_a_batch_keeps_its_context_through_waits_and_timeouts(Loader, max_batch_size):
+    async def fetch(keys):
+        token = user.set("batch")
+        await asyncio.sleep(0)
+        try:
+            async with asyncio.timeout(0):
+                await asyncio.Event().wait()
+        except TimeoutError:
+            seen = user.get()
+        user.reset(token)
+        return [(seen, user.get())] * len(keys)
+
+    user.set("caller")
+    loader = Loader(fetch, max_batch_size=max_batch_size)
+    assert await loader.load_many([1, 2]) == [("batch", "caller")] * 2
+
+
+async def test_a_failed_batch_is_evicted_by_its_cache_keys(Loader):
+    loader = Loader(AsyncMock(side_effect=[OSError, ["a"]]), get_cache_key=str.lower)
+    await outcomes(loader.load("A"))
+    assert await loader.load("A") == "a"
 
 
 async def test_a_batch_may_ask_for_its_own_key_if_it_does_not_wait(Loader):

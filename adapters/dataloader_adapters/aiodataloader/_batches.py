@@ -5,17 +5,15 @@ from __future__ import annotations
 import asyncio
 import reprlib
 import sys
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Coroutine, Iterable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import dataloader
-from dataloader_adapters.aiodataloader._entries import UNCACHED, Engine, Entry, Origin, raisable
-
-if TYPE_CHECKING:
-    from dataloader_adapters.aiodataloader._loader import DataLoader
+from dataloader_adapters.aiodataloader._entries import Engine, Entry, Origin, raisable
 
 _Emit: TypeAlias = dataloader.Emit[Entry, Any]
+_NO_CONTEXT = Context()
 
 
 def new_engine() -> Engine:
@@ -27,60 +25,90 @@ def new_engine() -> Engine:
         max_pending=sys.maxsize,
         max_cache_size=0,
         multiplex=True,
-        context=Context(),
+        context=_NO_CONTEXT,
     )
 
 
 async def _request_data(entries: list[Entry], emit: _Emit) -> None:
-    unsettled = [entry for entry in entries if entry.origin is not None]
-    if len(unsettled) < len(entries):
-        _repeat_settled(entries, emit)
-    calls = [
-        # A task of its own gives the call the caller's context, where the engine's has none.
-        asyncio.Task(_call(loader, engine, batch, emit), context=context.copy())
-        for (loader, engine, context), batch in _split(unsettled)
-    ]
-    for call in calls:
-        await call
+    origins = [entry.origin for entry in entries if entry.origin is not None]
+    if len(origins) < len(entries):
+        entries = _repeat_settled(entries, emit)
+        if not entries:
+            return
+    loader = origins[0].loader
+    loader._queue.close()
+    # Cut here, not in the engine, as subclasses change `batch` and its bound at any time.
+    size = max(loader.max_batch_size or len(entries), 1) if loader.batch else 1
+    tasks = []
+    for start in range(size, len(entries), size):
+        call = _call(entries[start : start + size], origins[start : start + size], emit)
+        context = origins[0 if loader.batch else start].context
+        tasks.append(asyncio.Task(call, context=context.copy()))
+    await _InContext(origins[0].context.copy(), _call(entries[:size], origins[:size], emit))
+    for task in tasks:
+        await task
 
 
-def _repeat_settled(entries: list[Entry], emit: _Emit) -> None:
-    """Answer those that a call settled after the engine had given up on it."""
+class _InContext:
+    """Awaits a call in another context. A task would too, at the cost of two turns of the loop."""
+
+    __slots__ = ("_call", "_context")
+
+    def __init__(self, context: Context, call: Coroutine[Any, Any, None]) -> None:
+        self._context, self._call = context, call
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self._context.run(self._call.send, None)
+
+    def throw(self, error: Any, value: Any = None, traceback: Any = None) -> Any:
+        return self._context.run(self._call.throw, error if value is None else value)
+
+    def close(self) -> None:
+        self._context.run(self._call.close)
+
+
+def _repeat_settled(entries: list[Entry], emit: _Emit) -> list[Entry]:
+    """Answer those that a call settled after the engine had given up on it; return the rest."""
     for entry in entries:
         if entry.origin is None:
             if (error := entry.exception()) is None:
                 emit(entry, entry.result())
             else:
                 emit.error(entry, error)
+    return [entry for entry in entries if entry.origin is not None]
 
 
-def _split(entries: list[Entry]) -> list[tuple[Origin, list[Entry]]]:
-    """Cut here, not in the engine, as subclasses change `batch` and its bound at any time."""
-    origin = entries[0].origin if entries else None
-    if origin is None:
-        return []
-    loader = origin[0]
-    if not loader.batch:
-        return [(entry.origin or origin, [entry]) for entry in entries]
-    size = max(loader.max_batch_size or len(entries), 1)
-    return [(origin, entries[start : start + size]) for start in range(0, len(entries), size)]
-
-
-async def _call(
-    loader: DataLoader[Any, Any], engine: Engine, batch: list[Entry], emit: _Emit
-) -> None:
+async def _call(entries: list[Entry], origins: list[Origin], emit: _Emit) -> None:
     try:
-        keys = [entry.key for entry in batch]
-        values = _one_for_each(await loader.batch_load_fn(keys), len(batch))
+        returned = await origins[0].loader.batch_load_fn(_keys_of(entries, origins))
+        values = _one_for_each(returned, len(entries))
     except (GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        failure = raisable(error)
-        for entry in batch:
-            _reject(engine, entry, emit, failure)
-        _evict(loader._cache, batch)
-        return
-    for entry, value in zip(batch, values, strict=True):
+        _fail(entries, origins, emit, raisable(error))
+    else:
+        _hand_out(origins[0].engine, entries, values, emit)
+
+
+def _keys_of(entries: list[Entry], origins: list[Origin]) -> list[Any]:
+    keys = []
+    for index, origin in enumerate(origins):
+        keys.append(origin.keys[entries[index]])
+    return keys
+
+
+def _fail(entries: list[Entry], origins: list[Origin], emit: _Emit, failure: Exception) -> None:
+    for entry, origin in zip(entries, origins, strict=True):
+        _reject(origin.engine, entry, emit, failure)
+        origin.evict(entry)
+
+
+def _hand_out(engine: Engine, entries: list[Entry], values: list[Any], emit: _Emit) -> None:
+    for index, entry in enumerate(entries):
+        value = values[index]
         if isinstance(value, Exception):
             _reject(engine, entry, emit, raisable(value))
         else:
@@ -91,7 +119,7 @@ async def _call(
 
 
 def _one_for_each(returned: object, count: int) -> list[Any]:
-    if not isinstance(returned, Iterable):
+    if type(returned) is not list and not isinstance(returned, Iterable):
         raise TypeError(
             f"batch_load_fn must return a list with a value for each key, "
             f"not {reprlib.repr(returned)}"
@@ -109,10 +137,3 @@ def _reject(engine: Engine, entry: Entry, emit: _Emit, error: Exception) -> None
     entry.settle(error)
     emit.error(entry, error)
     engine.clear(entry)  # its list of failed items would keep the traceback alive
-
-
-def _evict(cache: MutableMapping[Any, Any], batch: list[Entry]) -> None:
-    for entry in batch:
-        # The key may have been cleared since, and primed or loaded afresh.
-        if entry.cache_key is not UNCACHED and cache.get(entry.cache_key) is entry:
-            cache.pop(entry.cache_key, None)

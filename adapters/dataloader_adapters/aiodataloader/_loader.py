@@ -3,21 +3,11 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine, Iterable, MutableMapping
-from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from dataloader_adapters.aiodataloader._batches import new_engine
-from dataloader_adapters.aiodataloader._entries import (
-    NO_LOOP,
-    Engine,
-    Entry,
-    Results,
-    adopt,
-    is_abandoned,
-    new_entry,
-    private_future,
-)
+from dataloader_adapters.aiodataloader._entries import NO_LOOP, UNCACHED, Entry, is_abandoned
+from dataloader_adapters.aiodataloader._queue import Queue, none_key, same
 
 if sys.version_info >= (3, 12):
     from inspect import iscoroutinefunction as _is_async
@@ -26,13 +16,6 @@ else:  # only asyncio's knows the mark that asgiref's `sync_to_async` leaves
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
-
-# A loader's `_queue` is the loop that it last served, and its engine on that loop.
-_UNBOUND: tuple[asyncio.AbstractEventLoop, Engine] = NO_LOOP, cast(Any, None)
-
-
-def _same(key: Any) -> Any:
-    return key
 
 
 class DataLoader(Generic[Key, Value]):
@@ -51,7 +34,7 @@ class DataLoader(Generic[Key, Value]):
         get_cache_key: Any
 
     # Frameworks take a subclass's annotations and attributes for its fields. So this class and its
-    # instances have no name that aiodataloader's lack, and helpers are functions of the module.
+    # instances have no name that aiodataloader's lack, and the rest is inside `_queue`.
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -84,19 +67,18 @@ class DataLoader(Generic[Key, Value]):
         if cache is not None:
             self.cache = cache
         if get_cache_key is not None or not hasattr(self, "get_cache_key"):
-            self.get_cache_key = _same if get_cache_key is None else get_cache_key
+            self.get_cache_key = same if get_cache_key is None else get_cache_key
         self._cache = {} if cache_map is None else cache_map
-        self._queue = _UNBOUND
-        vars(self)["loop"] = loop
+        self._queue = Queue(loop)
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         """The running loop. Outside one, the loop that was passed, else the thread's current."""
-        return asyncio._get_running_loop() or vars(self).get("loop") or asyncio.get_event_loop()
+        return asyncio._get_running_loop() or self._queue.given_loop or asyncio.get_event_loop()
 
     @loop.setter
     def loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        vars(self)["loop"] = loop
+        self._queue = Queue(loop)
 
     def load(self, key: Key) -> asyncio.Future[Value]:
         """A future of the key's value. The key is queued now, not at the `await`.
@@ -104,22 +86,15 @@ class DataLoader(Generic[Key, Value]):
         Cancelling it affects no other caller. A queued key with no caller left is not fetched.
         """
         if key is None:
-            raise _none_key()
+            raise none_key()
         identify = self.get_cache_key
-        cache_key = key if identify is _same else identify(key)
-        cache = self._cache if self.cache else None
-        held = None if cache is None else cache.get(cache_key)
-        if type(held) is Entry and held.origin is None and held.get_loop().is_running():
+        cache_key = key if identify is same else identify(key)
+        if not self.cache:
+            return self._queue.load(self, key, UNCACHED, None)
+        held = self._cache.get(cache_key)
+        if type(held) is Entry and held.origin is None:
             return held
-        loop, engine = self._queue
-        running = loop.is_running()
-        if not running:
-            loop, engine = _bind(self)
-        origin = self, engine, copy_context()
-        if held is not None and adopt(held, origin, loop):
-            return private_future(held, loop)
-        entry = new_entry(key, cache_key, cache, origin, loop)
-        return engine.load(entry) if running else private_future(entry, loop)
+        return self._queue.load(self, key, cache_key, held)
 
     def load_many(self, keys: Iterable[Key]) -> asyncio.Future[list[Value]]:
         """A future of the keys' values, in order. Queued and cancelled as `load` is."""
@@ -127,41 +102,7 @@ class DataLoader(Generic[Key, Value]):
             raise TypeError(f"load_many needs an iterable of keys, not {keys!r}")
         if getattr(self.load, "__func__", None) is not _OWN_LOAD:
             return asyncio.gather(*[self.load(key) for key in keys])
-        loop, engine = self._queue if self._queue[0].is_running() else _bind(self)
-        origin = self, engine, copy_context()
-        identify, cache = self.get_cache_key, self._cache if self.cache else None
-        futures: list[asyncio.Future[Any]] = []
-        waiting: list[Entry] = []
-        # Whether one request to the engine can stand for all the futures that are unfinished.
-        plain = loop.is_running()
-        try:
-            for key in keys:
-                if key is None:
-                    raise _none_key()
-                cache_key = key if identify is _same else identify(key)
-                held = None if cache is None else cache.get(cache_key)
-                if type(held) is Entry and held.origin is None:
-                    plain = plain and held.exception() is None
-                elif held is None or not adopt(held, origin, loop):
-                    held = new_entry(key, cache_key, cache, origin, loop)
-                    waiting.append(held)
-                elif type(held) is Entry and not held.done() and held.is_asked_of(engine):
-                    waiting.append(held)
-                else:
-                    plain = False
-                futures.append(held)
-        except Exception:
-            for entry in waiting:  # the keys before the bad one are loaded, as by separate calls
-                private_future(entry, loop)
-            raise
-        if not plain and futures:
-            return asyncio.gather(*[private_future(future, loop) for future in futures])
-        if not waiting:
-            finished = loop.create_future()
-            finished.set_result([future.result() for future in futures])
-            return finished
-        arrival = engine.load_many(waiting)
-        return arrival if len(waiting) == len(futures) else Results(arrival, futures)
+        return self._queue.load_many(self, keys)
 
     def clear(self, key: Key) -> Self:
         """Forget the key. Those who already wait for it still get an answer."""
@@ -177,21 +118,10 @@ class DataLoader(Generic[Key, Value]):
         """Cache a value, or an exception to raise, unless the key is cached or being loaded."""
         cache_key = self.get_cache_key(key)
         if cache_key not in self._cache or is_abandoned(self._cache[cache_key]):
-            entry = Entry(loop=asyncio._get_running_loop() or vars(self).get("loop") or NO_LOOP)
+            entry = Entry(loop=asyncio._get_running_loop() or self._queue.given_loop or NO_LOOP)
             entry.settle(value)
             self._cache[cache_key] = entry
         return self
 
 
 _OWN_LOAD = DataLoader.load
-
-
-def _bind(loader: DataLoader[Any, Any]) -> tuple[asyncio.AbstractEventLoop, Engine]:
-    loop = loader.loop
-    if loop is not loader._queue[0]:
-        loader._queue = loop, new_engine()
-    return loader._queue
-
-
-def _none_key() -> TypeError:
-    return TypeError("load must be called with a value as its key, but got None")

@@ -1,0 +1,16 @@
+cimport cython
+
+from dataloader_adapters.aiodataloader._entries cimport Origin
+
+@cython.final
+cdef class Queue:
+    cdef readonly object given_loop
+    cdef object _loop, _engine, _first
+    cdef Origin _open
+
+    @cython.locals(origin=Origin)
+    cpdef load(self, loader, key, cache_key, held)
+    @cython.locals(origin=Origin, futures=list, waiting=list)
+    cpdef load_many(self, loader, keys)
+    cdef Origin _origin(self, loader)
+    cdef bint _bind(self, loop) except -1
