@@ -40,7 +40,7 @@ def started(*, compiled: bool) -> Iterator[Core | None]:
 
 
 def _is_compiled() -> bool:
-    return getattr(dataloader, "COMPILED", False)
+    return dataloader.COMPILED
 
 
 def _measure(row_number: int, seconds: float) -> Measured:
