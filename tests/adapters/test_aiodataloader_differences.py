@@ -185,6 +185,12 @@ def test_a_cached_future_works_with_asyncios_helpers_on_a_later_loop():
         assert runner.get_loop().run_until_complete(loader.load(1)) == 1
 
 
+async def test_a_subclass_may_have_a_queue_of_its_own():
+    loader = DataLoader(Source().fetch)
+    loader._queue = []
+    assert await loader.load(1) == 1
+
+
 def test_an_override_that_would_never_be_called_is_refused():
     with pytest.raises(TypeError, match="do_resolve_reject"):
 

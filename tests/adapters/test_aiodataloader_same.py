@@ -8,6 +8,7 @@ from functools import partial
 from typing import get_type_hints
 from unittest.mock import AsyncMock, patch
 
+import anyio
 import pytest
 
 from dataloader_adapters.aiodataloader import DataLoader
@@ -47,7 +48,9 @@ async def test_a_subclass_shows_nothing_more_to_code_that_inspects_it():
         users = Users()
         await users.load(1)
         ancestors = [cls.__name__ for cls in Users.__mro__]
-        names = set(dir(users)) - {"do_resolve_reject"}
+        # `loop` is a property of one class, and an attribute of the other's instances.
+        names = set(dir(Users)) - {"do_resolve_reject", "loop"}
+        names |= {name for name in dir(users) if not name.startswith(("_", "do_"))}
         return get_type_hints(Users), ancestors, names
 
     assert await visible(DataLoader) == await visible(Original)
@@ -242,6 +245,17 @@ async def test_a_batch_keeps_its_context_through_waits_and_timeouts(Loader, max_
     user.set("caller")
     loader = Loader(fetch, max_batch_size=max_batch_size)
     assert await loader.load_many([1, 2]) == [("batch", "caller")] * 2
+
+
+async def test_anyio_and_debuggers_can_look_into_each_batchs_task(Loader):
+    async def fetch(keys):
+        with anyio.move_on_after(0) as scope:
+            await anyio.sleep_forever()
+        [*_, frame] = asyncio.current_task().get_stack()
+        return [scope.cancelled_caught and frame.f_lineno > 0]
+
+    async with asyncio.timeout(20):
+        assert await Loader(fetch, max_batch_size=1).load_many([1, 2]) == [True, True]
 
 
 async def test_a_failed_batch_is_evicted_by_its_cache_keys(Loader):

@@ -2,13 +2,22 @@ cimport cython
 
 from dataloader_adapters.aiodataloader._entries cimport Origin
 
-@cython.final
-cdef class _InContext:
-    cdef object _context, _call
+@cython.locals(origin=Origin, first=Origin, unsettled=list, origins=list, batches=list)
+cpdef list split(list entries, emit)
 
-@cython.locals(origin=Origin)
-cdef list _keys_of(list entries, list origins)
-@cython.locals(origin=Origin)
-cdef _fail(list entries, list origins, emit, failure)
-cdef _hand_out(engine, list entries, list values, emit)
-cdef list _one_for_each(returned, Py_ssize_t count)
+@cython.final
+cdef class Batch:
+    cdef readonly object loader, context
+    cdef object _engine, _emit
+    cdef list _entries, _origins
+
+    @cython.locals(origin=Origin, keys=list)
+    cpdef list keys(self)
+    cpdef hand_out(self, list values)
+    @cython.locals(origin=Origin)
+    cpdef fail(self, error)
+    cdef _reject(self, entry, error)
+
+@cython.final
+cdef class InContext:
+    cdef object _context, _call

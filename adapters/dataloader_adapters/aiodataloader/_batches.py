@@ -1,55 +1,101 @@
-"""The engine's callback: it calls `batch_load_fn`, and hands out the list that comes back."""
+"""Cuts what the engine sends into batches, and hands out the list that comes back for each."""
 
 from __future__ import annotations
 
-import asyncio
 import reprlib
-import sys
 from collections.abc import Coroutine, Iterable
 from contextvars import Context
 from typing import Any, TypeAlias
 
 import dataloader
-from dataloader_adapters.aiodataloader._entries import Engine, Entry, Origin, raisable
+from dataloader_adapters.aiodataloader._entries import Entry, Origin, raisable
 
 _Emit: TypeAlias = dataloader.Emit[Entry, Any]
-_NO_CONTEXT = Context()
 
 
-def new_engine() -> Engine:
-    """An engine with none of its bounds, and no cache: the entries are the cache."""
-    return dataloader.DataLoader(
-        _request_data,
-        max_batch_size=sys.maxsize,
-        max_concurrency=sys.maxsize,
-        max_pending=sys.maxsize,
-        max_cache_size=0,
-        multiplex=True,
-        context=_NO_CONTEXT,
-    )
+def split(entries: list[Entry], emit: _Emit) -> list[Batch]:
+    """Cut here, not in the engine, as subclasses change `batch` and its bound at any time."""
+    unsettled, origins = [], []
+    for entry in entries:
+        if (origin := entry.origin) is not None:
+            unsettled.append(entry)
+            origins.append(origin)
+        # A call settled it after the engine had given up on that call.
+        elif (error := entry.exception()) is None:
+            emit(entry, entry.result())
+        else:
+            emit.error(entry, error)
+    if not origins:
+        return []
+    first = origins[0]
+    first.queue.close()
+    together = first.loader.batch
+    size = max(first.loader.max_batch_size or len(origins), 1) if together else 1
+    batches = []
+    for start in range(0, len(origins), size):
+        end, caller = start + size, first if together else origins[start]
+        batches.append(Batch(caller, unsettled[start:end], origins[start:end], emit))
+    return batches
 
 
-async def _request_data(entries: list[Entry], emit: _Emit) -> None:
-    origins = [entry.origin for entry in entries if entry.origin is not None]
-    if len(origins) < len(entries):
-        entries = _repeat_settled(entries, emit)
-        if not entries:
-            return
-    loader = origins[0].loader
-    loader._queue.close()
-    # Cut here, not in the engine, as subclasses change `batch` and its bound at any time.
-    size = max(loader.max_batch_size or len(entries), 1) if loader.batch else 1
-    tasks = []
-    for start in range(size, len(entries), size):
-        call = _call(entries[start : start + size], origins[start : start + size], emit)
-        context = origins[0 if loader.batch else start].context
-        tasks.append(asyncio.Task(call, context=context.copy()))
-    await _InContext(origins[0].context.copy(), _call(entries[:size], origins[:size], emit))
-    for task in tasks:
-        await task
+class Batch:
+    """The entries of one call of `batch_load_fn`."""
+
+    __slots__ = ("_emit", "_engine", "_entries", "_origins", "context", "loader")
+
+    def __init__(
+        self, caller: Origin, entries: list[Entry], origins: list[Origin], emit: _Emit
+    ) -> None:
+        self.loader, self._engine = caller.loader, caller.engine
+        self.context = caller.context.copy()
+        self._entries, self._origins, self._emit = entries, origins, emit
+
+    def keys(self) -> list[Any]:
+        keys = []
+        for index, origin in enumerate(self._origins):
+            keys.append(origin.keys[self._entries[index]])
+        return keys
+
+    def checked(self, returned: Any) -> list[Any]:
+        if type(returned) is not list and not isinstance(returned, Iterable):
+            raise TypeError(
+                f"batch_load_fn must return a list with a value for each key, "
+                f"not {reprlib.repr(returned)}"
+            )
+        values = list(returned)
+        if len(values) != len(self._entries):
+            raise TypeError(
+                f"batch_load_fn must return a list of the same length as its keys: "
+                f"it got {len(self._entries)} and returned {len(values)}"
+            )
+        return values
+
+    def hand_out(self, values: list[Any]) -> None:
+        emit = self._emit
+        for index, entry in enumerate(self._entries):
+            value = values[index]
+            if isinstance(value, Exception):
+                self._reject(entry, raisable(value))
+            else:
+                if not entry.done():  # `settle`, written out: this runs for every key
+                    entry.origin = None
+                    entry.set_result(value)
+                emit(entry, value)
+
+    def fail(self, error: BaseException) -> None:
+        failure = raisable(error)
+        for entry in self._entries:
+            self._reject(entry, failure)
+        for index, origin in enumerate(self._origins):
+            origin.evict(self._entries[index])
+
+    def _reject(self, entry: Entry, error: Exception) -> None:
+        entry.settle(error)
+        self._emit.error(entry, error)
+        self._engine.clear(entry)  # its list of failed items would keep the traceback alive
 
 
-class _InContext:
+class InContext:
     """Awaits a call in another context. A task would too, at the cost of two turns of the loop."""
 
     __slots__ = ("_call", "_context")
@@ -68,72 +114,3 @@ class _InContext:
 
     def close(self) -> None:
         self._context.run(self._call.close)
-
-
-def _repeat_settled(entries: list[Entry], emit: _Emit) -> list[Entry]:
-    """Answer those that a call settled after the engine had given up on it; return the rest."""
-    for entry in entries:
-        if entry.origin is None:
-            if (error := entry.exception()) is None:
-                emit(entry, entry.result())
-            else:
-                emit.error(entry, error)
-    return [entry for entry in entries if entry.origin is not None]
-
-
-async def _call(entries: list[Entry], origins: list[Origin], emit: _Emit) -> None:
-    try:
-        returned = await origins[0].loader.batch_load_fn(_keys_of(entries, origins))
-        values = _one_for_each(returned, len(entries))
-    except (GeneratorExit, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:
-        _fail(entries, origins, emit, raisable(error))
-    else:
-        _hand_out(origins[0].engine, entries, values, emit)
-
-
-def _keys_of(entries: list[Entry], origins: list[Origin]) -> list[Any]:
-    keys = []
-    for index, origin in enumerate(origins):
-        keys.append(origin.keys[entries[index]])
-    return keys
-
-
-def _fail(entries: list[Entry], origins: list[Origin], emit: _Emit, failure: Exception) -> None:
-    for entry, origin in zip(entries, origins, strict=True):
-        _reject(origin.engine, entry, emit, failure)
-        origin.evict(entry)
-
-
-def _hand_out(engine: Engine, entries: list[Entry], values: list[Any], emit: _Emit) -> None:
-    for index, entry in enumerate(entries):
-        value = values[index]
-        if isinstance(value, Exception):
-            _reject(engine, entry, emit, raisable(value))
-        else:
-            if not entry.done():  # `settle`, written out: this runs for every key
-                entry.origin = None
-                entry.set_result(value)
-            emit(entry, value)
-
-
-def _one_for_each(returned: object, count: int) -> list[Any]:
-    if type(returned) is not list and not isinstance(returned, Iterable):
-        raise TypeError(
-            f"batch_load_fn must return a list with a value for each key, "
-            f"not {reprlib.repr(returned)}"
-        )
-    values = list(returned)
-    if len(values) != count:
-        raise TypeError(
-            f"batch_load_fn must return a list of the same length as its keys: "
-            f"it got {count} and returned {len(values)}"
-        )
-    return values
-
-
-def _reject(engine: Engine, entry: Entry, emit: _Emit, error: Exception) -> None:
-    entry.settle(error)
-    emit.error(entry, error)
-    engine.clear(entry)  # its list of failed items would keep the traceback alive

@@ -2,7 +2,7 @@ cimport cython
 
 @cython.final
 cdef class Origin:
-    cdef readonly object loader, engine, context
+    cdef readonly object loader, queue, engine, context
     cdef dict keys, cache_keys
 
     cdef claim(self, entry, key, cache_key)

@@ -43,10 +43,11 @@ class Origin:
     Loads that leave together share one, as objects for each would keep the collector busy.
     """
 
-    __slots__ = ("cache_keys", "context", "engine", "keys", "loader")
+    __slots__ = ("cache_keys", "context", "engine", "keys", "loader", "queue")
 
-    def __init__(self, loader: Any, engine: Engine) -> None:
+    def __init__(self, loader: Any, queue: Any, engine: Engine) -> None:
         self.loader = loader
+        self.queue = queue
         self.engine = engine
         self.context = copy_context()
         self.keys: dict[Entry, Any] = {}

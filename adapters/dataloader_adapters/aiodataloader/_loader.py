@@ -33,8 +33,8 @@ class DataLoader(Generic[Key, Value]):
         batch_load_fn: Any
         get_cache_key: Any
 
-    # Frameworks take a subclass's annotations and attributes for its fields. So this class and its
-    # instances have no name that aiodataloader's lack, and the rest is inside `_queue`.
+    # Frameworks take a subclass's annotations and attributes for its fields. So this class has
+    # none that aiodataloader's lacks, and an instance keeps the rest inside its `__queue`.
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -69,16 +69,16 @@ class DataLoader(Generic[Key, Value]):
         if get_cache_key is not None or not hasattr(self, "get_cache_key"):
             self.get_cache_key = same if get_cache_key is None else get_cache_key
         self._cache = {} if cache_map is None else cache_map
-        self._queue = Queue(loop)
+        self.__queue = Queue(loop)
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         """The running loop. Outside one, the loop that was passed, else the thread's current."""
-        return asyncio._get_running_loop() or self._queue.given_loop or asyncio.get_event_loop()
+        return asyncio._get_running_loop() or self.__queue.given_loop or asyncio.get_event_loop()
 
     @loop.setter
     def loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._queue = Queue(loop)
+        self.__queue = Queue(loop)
 
     def load(self, key: Key) -> asyncio.Future[Value]:
         """A future of the key's value. The key is queued now, not at the `await`.
@@ -90,11 +90,11 @@ class DataLoader(Generic[Key, Value]):
         identify = self.get_cache_key
         cache_key = key if identify is same else identify(key)
         if not self.cache:
-            return self._queue.load(self, key, UNCACHED, None)
+            return self.__queue.load(self, key, UNCACHED, None)
         held = self._cache.get(cache_key)
         if type(held) is Entry and held.origin is None:
             return held
-        return self._queue.load(self, key, cache_key, held)
+        return self.__queue.load(self, key, cache_key, held)
 
     def load_many(self, keys: Iterable[Key]) -> asyncio.Future[list[Value]]:
         """A future of the keys' values, in order. Queued and cancelled as `load` is."""
@@ -102,7 +102,7 @@ class DataLoader(Generic[Key, Value]):
             raise TypeError(f"load_many needs an iterable of keys, not {keys!r}")
         if getattr(self.load, "__func__", None) is not _OWN_LOAD:
             return asyncio.gather(*[self.load(key) for key in keys])
-        return self._queue.load_many(self, keys)
+        return self.__queue.load_many(self, keys)
 
     def clear(self, key: Key) -> Self:
         """Forget the key. Those who already wait for it still get an answer."""
@@ -118,7 +118,7 @@ class DataLoader(Generic[Key, Value]):
         """Cache a value, or an exception to raise, unless the key is cached or being loaded."""
         cache_key = self.get_cache_key(key)
         if cache_key not in self._cache or is_abandoned(self._cache[cache_key]):
-            entry = Entry(loop=asyncio._get_running_loop() or self._queue.given_loop or NO_LOOP)
+            entry = Entry(loop=asyncio._get_running_loop() or self.__queue.given_loop or NO_LOOP)
             entry.settle(value)
             self._cache[cache_key] = entry
         return self

@@ -7,7 +7,7 @@ from asyncio import AbstractEventLoop, Future
 from collections.abc import Iterable
 from typing import Any
 
-from dataloader_adapters.aiodataloader._batches import new_engine
+from dataloader_adapters.aiodataloader._calls import new_engine
 from dataloader_adapters.aiodataloader._entries import (
     NO_LOOP,
     UNCACHED,
@@ -62,7 +62,7 @@ class Queue:
     def load_many(self, loader: Any, keys: Iterable[Any]) -> Future[list[Any]]:
         # Whether one request to the engine can stand for all the futures that are unfinished.
         plain = self._loop.is_running() or self._bind(loader.loop)
-        loop, engine, origin = self._loop, self._engine, Origin(loader, self._engine)
+        loop, engine, origin = self._loop, self._engine, Origin(loader, self, self._engine)
         identify, cache = loader.get_cache_key, loader._cache if loader.cache else None
         futures: list[Future[Any]] = []
         waiting: list[Entry] = []
@@ -110,7 +110,7 @@ class Queue:
     def _origin(self, loader: Any) -> Origin:
         # If its first caller was cancelled, the queue may be empty, and never be closed.
         if self._open is None or self._first is None or self._first.done() or not loader.batch:
-            return Origin(loader, self._engine)
+            return Origin(loader, self, self._engine)
         return self._open
 
     def _bind(self, loop: AbstractEventLoop) -> bool:

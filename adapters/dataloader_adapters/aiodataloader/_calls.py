@@ -1,0 +1,51 @@
+"""The engine's callback, which calls `batch_load_fn` for each batch.
+
+It is never compiled, as debuggers and `Task.get_stack` look into a task's frames.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from contextvars import Context
+from typing import Any
+
+import dataloader
+from dataloader_adapters.aiodataloader._batches import Batch, InContext, split
+from dataloader_adapters.aiodataloader._entries import Engine, Entry
+
+_NO_CONTEXT = Context()
+
+
+def new_engine() -> Engine:
+    """An engine with none of its bounds, and no cache: the entries are the cache."""
+    return dataloader.DataLoader(
+        _request_data,
+        max_batch_size=sys.maxsize,
+        max_concurrency=sys.maxsize,
+        max_pending=sys.maxsize,
+        max_cache_size=0,
+        multiplex=True,
+        context=_NO_CONTEXT,
+    )
+
+
+async def _request_data(entries: list[Entry], emit: dataloader.Emit[Entry, Any]) -> None:
+    batches = split(entries, emit)
+    if not batches:
+        return
+    tasks = [asyncio.Task(_call(batch), context=batch.context) for batch in batches[1:]]
+    await InContext(batches[0].context, _call(batches[0]))
+    for task in tasks:
+        await task
+
+
+async def _call(batch: Batch) -> None:
+    try:
+        values = batch.checked(await batch.loader.batch_load_fn(batch.keys()))
+    except (GeneratorExit, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        batch.fail(error)
+    else:
+        batch.hand_out(values)
