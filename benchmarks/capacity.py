@@ -21,7 +21,7 @@ from cachetools import LRUCache
 from benchmarks.contenders import BATCH_BOUND, Loader, StrawberryLRU
 from benchmarks.harness import check, describe_machine, freeze_old_objects, print_header, print_row
 from benchmarks.soak.source import Behaviour, Pool, Source, running_source
-from dataloader import DataLoader, Emit
+from dataloader import COMPILED, DataLoader, Emit
 from dataloader_adapters import loadtest
 
 LATENCY, CONNECTIONS, CACHE_SIZE = 0.005, 16, 10_000
@@ -275,7 +275,8 @@ def main() -> None:
     if not variants:
         parser.error(f"no variant contains {wanted!r}; there are {' and '.join(VARIANTS)}")
 
-    print(f"{describe_machine()}. The columns after 'failed at' describe that trial.")
+    core = "compiled" if COMPILED else "pure Python"
+    print(f"{describe_machine()}; {core}. The columns after 'failed at' describe that trial.")
     freeze_old_objects()
     with running_source(Behaviour(latency=LATENCY)) as source:
         for variant in variants:

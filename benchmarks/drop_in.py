@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from benchmarks.contenders import BATCH_BOUND, OURS, Contender, Loader, return_list
 from benchmarks.harness import describe_machine, interleave, paired_ratio, print_header, print_row
 from benchmarks.rows import COMPARISONS, Comparison
+from dataloader import COMPILED
 from dataloader_adapters.aiodataloader import DataLoader
 
 
@@ -27,8 +28,9 @@ ORIGINAL = contender("aiodataloader", aiodataloader.DataLoader)
 
 async def report(rows: list[Comparison], seconds: float) -> None:
     print(
-        f"{describe_machine()}; aiodataloader {version('aiodataloader')}. "
-        "Costs are medians, per item."
+        f"{describe_machine()}; aiodataloader {version('aiodataloader')}; "
+        f"{'compiled' if COMPILED else 'pure Python'}. "
+        "Costs are medians, per item, and times are CPU time."
     )
     print_header("work", DROP_IN.name, ORIGINAL.name, f"{ORIGINAL.name} / {DROP_IN.name}")
     for row in rows:
