@@ -1,118 +1,116 @@
-"""The engine's callback: it calls `batch_load_fn`, and hands out the list that comes back."""
+"""Cuts what the engine sends into batches, and hands out the list that comes back for each."""
 
 from __future__ import annotations
 
-import asyncio
 import reprlib
-import sys
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Coroutine, Iterable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import dataloader
-from dataloader_adapters.aiodataloader._entries import UNCACHED, Engine, Entry, Origin, raisable
-
-if TYPE_CHECKING:
-    from dataloader_adapters.aiodataloader._loader import DataLoader
+from dataloader_adapters.aiodataloader._entries import Entry, Origin, raisable
 
 _Emit: TypeAlias = dataloader.Emit[Entry, Any]
 
 
-def new_engine() -> Engine:
-    """An engine with none of its bounds, and no cache: the entries are the cache."""
-    return dataloader.DataLoader(
-        _request_data,
-        max_batch_size=sys.maxsize,
-        max_concurrency=sys.maxsize,
-        max_pending=sys.maxsize,
-        max_cache_size=0,
-        multiplex=True,
-        context=Context(),
-    )
-
-
-async def _request_data(entries: list[Entry], emit: _Emit) -> None:
-    unsettled = [entry for entry in entries if entry.origin is not None]
-    if len(unsettled) < len(entries):
-        _repeat_settled(entries, emit)
-    calls = [
-        # A task of its own gives the call the caller's context, where the engine's has none.
-        asyncio.Task(_call(loader, engine, batch, emit), context=context.copy())
-        for (loader, engine, context), batch in _split(unsettled)
-    ]
-    for call in calls:
-        await call
-
-
-def _repeat_settled(entries: list[Entry], emit: _Emit) -> None:
-    """Answer those that a call settled after the engine had given up on it."""
-    for entry in entries:
-        if entry.origin is None:
-            if (error := entry.exception()) is None:
-                emit(entry, entry.result())
-            else:
-                emit.error(entry, error)
-
-
-def _split(entries: list[Entry]) -> list[tuple[Origin, list[Entry]]]:
+def split(entries: list[Entry], emit: _Emit) -> list[Batch]:
     """Cut here, not in the engine, as subclasses change `batch` and its bound at any time."""
-    origin = entries[0].origin if entries else None
-    if origin is None:
-        return []
-    loader = origin[0]
-    if not loader.batch:
-        return [(entry.origin or origin, [entry]) for entry in entries]
-    size = max(loader.max_batch_size or len(entries), 1)
-    return [(origin, entries[start : start + size]) for start in range(0, len(entries), size)]
-
-
-async def _call(
-    loader: DataLoader[Any, Any], engine: Engine, batch: list[Entry], emit: _Emit
-) -> None:
-    try:
-        keys = [entry.key for entry in batch]
-        values = _one_for_each(await loader.batch_load_fn(keys), len(batch))
-    except (GeneratorExit, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:
-        failure = raisable(error)
-        for entry in batch:
-            _reject(engine, entry, emit, failure)
-        _evict(loader._cache, batch)
-        return
-    for entry, value in zip(batch, values, strict=True):
-        if isinstance(value, Exception):
-            _reject(engine, entry, emit, raisable(value))
+    unsettled, origins = [], []
+    for entry in entries:
+        if (origin := entry.origin) is not None:
+            unsettled.append(entry)
+            origins.append(origin)
+        # A call settled it after the engine had given up on that call.
+        elif (error := entry.exception()) is None:
+            emit(entry, entry.result())
         else:
-            if not entry.done():  # `settle`, written out: this runs for every key
-                entry.origin = None
-                entry.set_result(value)
-            emit(entry, value)
+            emit.error(entry, error)
+    if not origins:
+        return []
+    first = origins[0]
+    first.queue.close()
+    together = first.loader.batch
+    size = max(first.loader.max_batch_size or len(origins), 1) if together else 1
+    batches = []
+    for start in range(0, len(origins), size):
+        end, caller = start + size, first if together else origins[start]
+        batches.append(Batch(caller, unsettled[start:end], origins[start:end], emit))
+    return batches
 
 
-def _one_for_each(returned: object, count: int) -> list[Any]:
-    if not isinstance(returned, Iterable):
-        raise TypeError(
-            f"batch_load_fn must return a list with a value for each key, "
-            f"not {reprlib.repr(returned)}"
-        )
-    values = list(returned)
-    if len(values) != count:
-        raise TypeError(
-            f"batch_load_fn must return a list of the same length as its keys: "
-            f"it got {count} and returned {len(values)}"
-        )
-    return values
+class Batch:
+    """The entries of one call of `batch_load_fn`."""
+
+    __slots__ = ("_emit", "_engine", "_entries", "_origins", "context", "loader")
+
+    def __init__(
+        self, caller: Origin, entries: list[Entry], origins: list[Origin], emit: _Emit
+    ) -> None:
+        self.loader, self._engine = caller.loader, caller.engine
+        self.context = caller.context.copy()
+        self._entries, self._origins, self._emit = entries, origins, emit
+
+    def keys(self) -> list[Any]:
+        keys = []
+        for index, origin in enumerate(self._origins):
+            keys.append(origin.keys[self._entries[index]])
+        return keys
+
+    def checked(self, returned: Any) -> list[Any]:
+        if type(returned) is not list and not isinstance(returned, Iterable):
+            raise TypeError(
+                f"batch_load_fn must return a list with a value for each key, "
+                f"not {reprlib.repr(returned)}"
+            )
+        values = list(returned)
+        if len(values) != len(self._entries):
+            raise TypeError(
+                f"batch_load_fn must return a list of the same length as its keys: "
+                f"it got {len(self._entries)} and returned {len(values)}"
+            )
+        return values
+
+    def hand_out(self, values: list[Any]) -> None:
+        emit = self._emit
+        for index, entry in enumerate(self._entries):
+            value = values[index]
+            if isinstance(value, Exception):
+                self._reject(entry, raisable(value))
+            else:
+                if not entry.done():  # `settle`, written out: this runs for every key
+                    entry.origin = None
+                    entry.set_result(value)
+                emit(entry, value)
+
+    def fail(self, error: BaseException) -> None:
+        failure = raisable(error)
+        for entry in self._entries:
+            self._reject(entry, failure)
+        for index, origin in enumerate(self._origins):
+            origin.evict(self._entries[index])
+
+    def _reject(self, entry: Entry, error: Exception) -> None:
+        entry.settle(error)
+        self._emit.error(entry, error)
+        self._engine.clear(entry)  # its list of failed items would keep the traceback alive
 
 
-def _reject(engine: Engine, entry: Entry, emit: _Emit, error: Exception) -> None:
-    entry.settle(error)
-    emit.error(entry, error)
-    engine.clear(entry)  # its list of failed items would keep the traceback alive
+class InContext:
+    """Awaits a call in another context. A task would too, at the cost of two turns of the loop."""
 
+    __slots__ = ("_call", "_context")
 
-def _evict(cache: MutableMapping[Any, Any], batch: list[Entry]) -> None:
-    for entry in batch:
-        # The key may have been cleared since, and primed or loaded afresh.
-        if entry.cache_key is not UNCACHED and cache.get(entry.cache_key) is entry:
-            cache.pop(entry.cache_key, None)
+    def __init__(self, context: Context, call: Coroutine[Any, Any, None]) -> None:
+        self._context, self._call = context, call
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self._context.run(self._call.send, None)
+
+    def throw(self, error: Any, value: Any = None, traceback: Any = None) -> Any:
+        return self._context.run(self._call.throw, error if value is None else value)
+
+    def close(self) -> None:
+        self._context.run(self._call.close)
