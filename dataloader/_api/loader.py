@@ -243,7 +243,9 @@ class DataLoader(Binding, Generic[Item, Value]):
 
     async def __aexit__(self, *exc_info: object) -> None:
         dispatcher = self._live_dispatcher()
-        is_idle = type(self).aclose is DataLoader.aclose and not (dispatcher and dispatcher.has_work())
+        is_idle = type(self).aclose is DataLoader.aclose and not (
+            dispatcher and dispatcher.has_work()
+        )
         if is_idle or ("anyio" not in sys.modules and "trio" not in sys.modules):
             return await self.aclose()
         import anyio
