@@ -1,5 +1,7 @@
 import pytest
 
+import dataloader
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -7,6 +9,10 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail a test that would be skipped for want of a server or a browser",
     )
+
+
+def pytest_report_header():
+    return f"dataloader: {'compiled core' if dataloader.COMPILED else 'pure Python'}"
 
 
 def _refuse_skip(report, config):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import dataloader
 from tests.commands import ROOT, run
 
 # pip downloads the build backend and the dependencies.
@@ -31,12 +32,12 @@ def wheel(source: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     return built
 
 
-def demo_after_installing(requirement: str | Path, folder: Path) -> str:
+def demo_after_installing(requirement: str | Path, folder: Path, **variables: str) -> str:
     """Install into an empty environment and return what its `dataloader demo` prints."""
     environment = folder / "environment"
     venv.create(environment, symlinks=True)
     pip = (sys.executable, "-m", "pip", "--python", environment / "bin" / "python")
-    run(*pip, "install", "--no-compile", requirement, cwd=folder)
+    run(*pip, "install", "--no-compile", requirement, cwd=folder, **variables)
     return run(environment / "bin" / "dataloader", "demo", cwd=folder).stdout
 
 
@@ -50,13 +51,50 @@ def test_wheel_holds_two_typed_packages(wheel: Path) -> None:
 
 
 def test_wheel_runs_the_demo(wheel: Path, tmp_path: Path) -> None:
-    assert "4 POSTs" in demo_after_installing(wheel, tmp_path)
+    demo = demo_after_installing(wheel, tmp_path)
+    assert "4 POSTs" in demo
+    assert ("compiled core" if dataloader.COMPILED else "pure Python") in demo
 
 
 @pytest.mark.skipif(shutil.which("git") is None, reason="git is not installed")
-def test_git_install_runs_the_demo(source: Path, tmp_path: Path) -> None:
+def test_git_install_with_no_compiler_runs_the_demo(source: Path, tmp_path: Path) -> None:
     author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
     run("git", "init", cwd=source)
     run("git", "add", ".", cwd=source)
     run("git", *author, "commit", "--no-gpg-sign", "--message", "Snapshot", cwd=source)
-    assert "4 POSTs" in demo_after_installing(f"git+{source.as_uri()}", tmp_path)
+    demo = demo_after_installing(f"git+{source.as_uri()}", tmp_path, CC="no-such-compiler")
+    assert "4 POSTs" in demo
+    assert "pure Python" in demo
+
+
+@pytest.fixture
+def checkout(tmp_path: Path) -> Path:
+    """The packages and their build, as they are in this working tree."""
+    for name in ("dataloader", "adapters"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "build_core.py", tmp_path)
+    return tmp_path
+
+
+IS_COMPILED = ("-c", "import dataloader; print(dataloader.COMPILED)")
+
+
+@pytest.mark.skipif(not dataloader.COMPILED, reason="the core is not compiled")
+def test_a_stale_build_is_never_used(checkout: Path) -> None:
+    assert run(sys.executable, *IS_COMPILED, cwd=checkout).stdout == "True\n"
+    forced = run(sys.executable, *IS_COMPILED, cwd=checkout, DATALOADER_NO_EXTENSIONS="1")
+    assert (forced.stdout, forced.stderr) == ("False\n", "")
+    with (checkout / "dataloader" / "_core" / "table.py").open("a") as source:
+        source.write("# changed\n")
+    stale = run(sys.executable, *IS_COMPILED, cwd=checkout)
+    assert (stale.stdout, "make core" in stale.stderr) == ("False\n", True)
+
+
+def test_with_no_compiler_the_build_warns_once_and_leaves_nothing(checkout: Path) -> None:
+    with (checkout / "dataloader" / "_core" / "table.py").open("a") as source:
+        source.write("# changed\n")
+    variables = {"CC": "no-such-compiler", "DATALOADER_NO_EXTENSIONS": ""}
+    [warning] = run(sys.executable, "build_core.py", cwd=checkout, **variables).stderr.splitlines()
+    assert "pure Python" in warning
+    after = run(sys.executable, *IS_COMPILED, cwd=checkout)
+    assert (after.stdout, after.stderr) == ("False\n", "")

@@ -4,6 +4,7 @@ import asyncio
 import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
+from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, Unpack, overload
 
 from dataloader._api.binding import Binding
@@ -25,6 +26,11 @@ from dataloader._views.view import View
 
 if COMPILED:
     from dataloader._api._method import Method
+elif not TYPE_CHECKING:
+
+    def Method(function, quick):
+        return update_wrapper(quick, function)
+
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -80,7 +86,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
         return self._load_or_value(item)  # type: ignore[no-any-return]
 
-    if COMPILED and not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # a call goes straight to the base's method, which saves a frame
         load = Method(load, Binding._load)
         load_or_value = Method(load_or_value, Binding._load_or_value)
 

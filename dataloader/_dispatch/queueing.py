@@ -29,7 +29,8 @@ def fetch_one(dispatcher: Dispatcher, key: Key, waiter: Waiter) -> None:
         if job is None:
             job = _open(dispatcher, None, False)
         table.enqueue(job, key, waiter)
-        _send_if_full(dispatcher, job)
+        if dispatcher.window.room(job) <= 0:
+            _send_full(dispatcher, job)
     dispatcher.counters.misses += 1
 
 

@@ -9,7 +9,7 @@ cdef object ABSENT, NOT_FOUND, current_call
 cpdef load(Dispatcher dispatcher, key, bint bare)
 cdef _stale_or_missing(Dispatcher dispatcher, key)
 @cython.locals(request=Single)
-cdef _load_new(Dispatcher dispatcher, key)
+cdef _load_in_callback(Dispatcher dispatcher, key, caller)
 @cython.locals(found=dict, outcomes=dict, absent=list, stale=list, wanted=list, request=Gather)
 cpdef load_many(Dispatcher dispatcher, list keys, return_exceptions, background)
 cpdef fetch_counted(

@@ -8,6 +8,7 @@ from dataloader._core.cache import ABSENT, NOT_FOUND
 from dataloader._core.waiters import REVALIDATION
 from dataloader._dispatch import queueing
 from dataloader._dispatch.dispatcher import Dispatcher
+from dataloader._dispatch.job import Running
 from dataloader._dispatch.nesting import current_call
 from dataloader._requests.request import Gather, Request, Single
 from dataloader.errors import NotFound, Overloaded
@@ -24,7 +25,12 @@ def load(dispatcher: Dispatcher, key: Key, bare: bool) -> Any:
     if value is ABSENT and (table.cache.deadlines or table.cache.missing):
         value = _stale_or_missing(dispatcher, key)
     if value is ABSENT:
-        return _load_new(dispatcher, key)
+        caller = current_call.get()
+        if caller is not None:
+            return _load_in_callback(dispatcher, key, caller)
+        promise = runtime.promise(dispatcher, key)
+        queueing.fetch_one(dispatcher, key, promise)
+        return promise
     dispatcher.counters.hits += 1
     if value is NOT_FOUND:
         promise = runtime.promise(None, None)
@@ -41,12 +47,7 @@ def _stale_or_missing(dispatcher: Dispatcher, key: Key) -> Any:
     return found.get(key, ABSENT)
 
 
-def _load_new(dispatcher: Dispatcher, key: Key) -> Any:
-    caller = current_call.get()
-    if caller is None:
-        promise = dispatcher.runtime.promise(dispatcher, key)
-        queueing.fetch_one(dispatcher, key, promise)
-        return promise
+def _load_in_callback(dispatcher: Dispatcher, key: Key, caller: Running) -> Any:
     request = Single(dispatcher, key, caller)
     queueing.fetch_one(dispatcher, key, request)
     return request.promise

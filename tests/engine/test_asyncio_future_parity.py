@@ -221,9 +221,9 @@ def test_a_callback_that_stops_the_loop_leaves_the_others_first_in_the_queue():
     assert order == [2, 3, 4]
 
 
-@pytest.mark.skipif(not dataloader.COMPILED, reason="only C counts its own references")
 def test_a_million_loads_leave_no_reference_and_no_memory():
-    value = object()
+    # A round is a thousand loads. Python counts its own references, so it needs fewer.
+    value, rounds = object(), 1000 if dataloader.COMPILED else 50
 
     async def fetch(items, emit):
         emit.error(items[0], OSError())
@@ -250,7 +250,7 @@ def test_a_million_loads_leave_no_reference_and_no_memory():
     async def main():
         (counts, blocks), (later_counts, later_blocks) = (
             await held_after(10),
-            await held_after(1000),
+            await held_after(rounds),
         )
         assert later_counts == counts
         assert later_blocks - blocks < 500
