@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable
+from operator import sub
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from dataloader import BatchEvent, DataLoader, Stats
@@ -22,6 +23,7 @@ Loader = TypeVar("Loader", bound=DataLoader[Any, Any])
 
 _SIZE_BUCKETS = [2**power for power in range(11)]
 _DURATION_BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
+_BREAKER_STATES = ("closed", "open", "half_open")
 
 _collectors: "WeakKeyDictionary[CollectorRegistry, _Collector]" = WeakKeyDictionary()
 _registering = Lock()
@@ -44,6 +46,16 @@ def instrument(loader: Loader, *, registry: CollectorRegistry = REGISTRY) -> Loa
             _collectors[registry] = collector
     collector.add(loader)
     return loader
+
+
+class _Counts(NamedTuple):
+    """The figures of `Stats` that only rise."""
+
+    hits: float = 0
+    coalesced: float = 0
+    misses: float = 0
+    waited: float = 0
+    splits: float = 0
 
 
 class _Collector(Collector):
@@ -70,11 +82,33 @@ class _Collector(Collector):
         self._pending = Gauge(
             "dataloader_pending_items", "Items queued or in flight.", ["loader"], registry=None
         )
-        self._metrics = (self.sizes, self.durations, self._items, self._pending)
+        self._waited = Counter(
+            "dataloader_waited_seconds",
+            "How long batches waited under a Rate or a RetryAfter.",
+            ["loader"],
+            registry=None,
+        )
+        self._splits = Counter(
+            "dataloader_splits", "Calls that were sent again in halves.", ["loader"], registry=None
+        )
+        self._breaker = Gauge(
+            "dataloader_breaker_state",
+            "1 if a loader's breaker is in this state, else 0.",
+            ["loader", "state"],
+            registry=None,
+        )
+        self._bytes = Gauge(
+            "dataloader_cache_bytes", "The cached values' size.", ["loader"], registry=None
+        )
+        self._metrics = (
+            *(self.sizes, self.durations),
+            *(self._items, self._waited, self._splits),
+            *(self._pending, self._breaker, self._bytes),
+        )
         self._lock = Lock()
         self._names: set[str] = set()
         self._probes: WeakValueDictionary[int, _Probe] = WeakValueDictionary()
-        self.last_counts: deque[tuple[str, dict[str, int]]] = deque()
+        self.last_counts: deque[tuple[str, _Counts]] = deque()
 
     def add(self, loader: DataLoader[Any, Any]) -> None:
         with self._lock:
@@ -89,23 +123,35 @@ class _Collector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         with self._lock:
-            pending = dict.fromkeys(self._names, 0)
+            living: dict[str, list[Stats]] = {name: [] for name in self._names}
             for probe in list(self._probes.values()):
                 stats = probe.loader.stats()
-                pending[probe.name] += stats.pending
+                living[probe.name].append(stats)
                 self._count(probe.name, probe.take_new_counts(stats))
             self._count_departed()
-            for name, items in pending.items():
-                self._pending.labels(name).set(items)
+            self._breaker.clear()
+            for name, snapshots in living.items():
+                self._gauge(name, snapshots)
             return [family for metric in self._metrics for family in metric.collect()]
 
     def _count_departed(self) -> None:
         while self.last_counts:
             self._count(*self.last_counts.popleft())
 
-    def _count(self, name: str, counts: dict[str, int]) -> None:
-        for result, count in counts.items():
-            self._items.labels(name, result).inc(count)
+    def _count(self, name: str, counts: _Counts) -> None:
+        self._items.labels(name, "hit").inc(counts.hits)
+        self._items.labels(name, "coalesced").inc(counts.coalesced)
+        self._items.labels(name, "miss").inc(counts.misses)
+        self._waited.labels(name).inc(counts.waited)
+        self._splits.labels(name).inc(counts.splits)
+
+    def _gauge(self, name: str, snapshots: list[Stats]) -> None:
+        self._pending.labels(name).set(sum(stats.pending for stats in snapshots))
+        self._bytes.labels(name).set(sum(stats.bytes for stats in snapshots))
+        # Not a count of loaders, as many may share one breaker.
+        if states := {stats.breaker for stats in snapshots if stats.breaker}:
+            for state in _BREAKER_STATES:
+                self._breaker.labels(name, state).set(state in states)
 
 
 class _Probe:
@@ -119,7 +165,7 @@ class _Probe:
         self.loader = loader
         self.name = loader.name or "unnamed"
         self._collector = collector
-        self._counted = {"hit": 0, "coalesced": 0, "miss": 0}
+        self._counted = _Counts()
 
     def __call__(self, event: BatchEvent) -> None:
         if event.duration is None:
@@ -131,7 +177,7 @@ class _Probe:
         # Only queued: the garbage collector may have interrupted code that holds a metric's lock.
         self._collector.last_counts.append((self.name, self.take_new_counts(self.loader.stats())))
 
-    def take_new_counts(self, stats: Stats) -> dict[str, int]:
+    def take_new_counts(self, stats: Stats) -> _Counts:
         before = self._counted
-        self._counted = {"hit": stats.hits, "coalesced": stats.coalesced, "miss": stats.misses}
-        return {result: total - before[result] for result, total in self._counted.items()}
+        self._counted = _Counts._make(getattr(stats, field) for field in _Counts._fields)
+        return _Counts._make(map(sub, self._counted, before))

@@ -5,7 +5,7 @@ import weakref
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from dataloader import DataLoader
+from dataloader import Breaker, DataLoader, RetryAfter
 from dataloader_adapters.prometheus import instrument
 
 
@@ -123,3 +123,59 @@ async def test_registries_are_independent(registry):
 def test_no_registry_is_refused():
     with pytest.raises(TypeError, match="registry must be a CollectorRegistry"):
         instrument(DataLoader(echo), registry=None)
+
+
+async def test_waits_and_splits_outlive_their_loader(registry):
+    pauses = [RetryAfter(0.02)]
+
+    async def picky(batch, emit):
+        if pauses:
+            raise pauses.pop()
+        if 3 in batch:
+            raise ValueError
+        await echo(batch, emit)
+
+    loader = instrument(DataLoader(picky, name="users", split_on=ValueError), registry=registry)
+    assert sample(registry, "splits_total") == 0
+    await loader.load_many(range(4), return_exceptions=True)
+    waited = loader.stats().waited
+    assert waited > 0.01
+    del loader
+    await asyncio.sleep(0)
+    gc.collect()
+    for _ in range(2):
+        assert sample(registry, "waited_seconds_total") == waited
+        assert sample(registry, "splits_total") == 2
+
+
+async def test_the_breaker_shows_its_state(registry):
+    async def fail(batch, emit):
+        raise OSError
+
+    def states(name):
+        return [
+            sample(registry, "breaker_state", name, state=state)
+            for state in ("closed", "open", "half_open")
+        ]
+
+    def build(name, **options):
+        return instrument(DataLoader(fail, name=name, **options), registry=registry)
+
+    shared = Breaker(failures=1, reset=3600)
+    loaders = [build("a", breaker=shared), build("a", breaker=shared), build("plain")]
+    loaders.append(build("b", breaker=Breaker(failures=1, reset=0)))
+    assert states("a") == states("b") == [1, 0, 0]
+    for loader in loaders:
+        await loader.load_many([1], return_exceptions=True)
+    assert [states("a"), states("b"), states("plain")] == [[0, 1, 0], [0, 0, 1], [None] * 3]
+
+
+async def test_cached_bytes_add_up_and_fall(registry):
+    loaders = [
+        instrument(DataLoader(echo, name="users", sizeof=len), registry=registry) for _ in range(2)
+    ]
+    for loader in loaders:
+        await loader.load_many(["ab", "cde"])
+    assert sample(registry, "cache_bytes") == 10
+    loaders[0].clear("ab")
+    assert sample(registry, "cache_bytes") == 8
