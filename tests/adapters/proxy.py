@@ -53,7 +53,8 @@ class Proxy:
 
     async def _handle(self, request):
         body = await request.read()
-        runs = parse_qs(body.decode()).get("runs") or request.query.getall("run", [])
+        form = parse_qs(body.decode(errors="replace"))
+        runs = form.get("runs") or request.query.getall("run", [])
         self.seen.append(Seen(request.method, request.path, request.headers, runs))
         if self.intercept and (response := await self.intercept(request)) is not None:
             return response
@@ -63,4 +64,5 @@ class Proxy:
             data=body,
             headers={"Content-Type": request.content_type},
         ) as reply:
-            return web.Response(status=reply.status, body=await reply.read())
+            body = await reply.read()
+            return web.Response(status=reply.status, body=body, content_type=reply.content_type)

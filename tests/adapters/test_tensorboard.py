@@ -129,7 +129,7 @@ async def test_a_form_that_is_too_large_is_split(proxy, tensorboard):
     proxy.intercept = limit_forms
     async with TensorBoard(proxy.url) as board:
         await assert_loads_whole(board, tensorboard, WIDE[:10])
-    assert proxy.batch_sizes() == [10, 5, 2, 3, 5, 2, 3]
+    assert sorted(proxy.batch_sizes()) == [2, 2, 3, 3, 5, 5, 10]
 
 
 async def test_a_single_run_that_is_too_large_goes_by_get(proxy, tensorboard):

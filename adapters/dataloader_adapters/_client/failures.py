@@ -10,6 +10,8 @@ import aiohttp
 
 from dataloader import DataLoaderError, MultiplexUnsupported
 
+from .retry_after import AskedToWait, seconds_asked
+
 WRONG_CREDENTIALS = "the token or cookie is missing or wrong"
 
 _BUSY_OR_DOWN = (429, 502, 503, 504)
@@ -24,6 +26,7 @@ class Failures:
     """The statuses by which this kind of server says that it takes no POST."""
     failed: type[DataLoaderError]
     unavailable: type[DataLoaderError]
+    busy: type[AskedToWait]
     silent: type[DataLoaderError]
     insecure: type[DataLoaderError]
     too_large: type[DataLoaderError]
@@ -41,6 +44,8 @@ class Failures:
             return MultiplexUnsupported(message)
         if status == 413:
             return self.too_large(message)
+        if status in (429, 503) and (seconds := seconds_asked(response.headers)) is not None:
+            return self.busy(seconds, message)
         return (self.unavailable if status in _BUSY_OR_DOWN else self.failed)(message)
 
     def broke_off(self) -> DataLoaderError:

@@ -58,8 +58,10 @@ class SessionSource:
         return self._own
 
     async def close(self) -> None:
-        if self._own is not None:
-            await self._own.close()
+        """A later `get` opens a new one."""
+        own, self._own = self._own, None
+        if own is not None:
+            await own.close()
 
 
 _own_sessions: weakref.WeakSet[aiohttp.ClientSession] = weakref.WeakSet()

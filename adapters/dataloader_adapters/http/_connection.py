@@ -14,6 +14,7 @@ from yarl import URL
 from dataloader import DataLoaderError
 
 from .._client.failures import Failures
+from .._client.retry_after import AskedToWait
 from .._client.session import SessionSource
 from . import _wire
 from ._records import Record
@@ -23,6 +24,10 @@ _LONGEST_REFUSAL: Final = 1_000
 
 class Unavailable(DataLoaderError, ConnectionError):
     """As an `OSError`, it is what `Retry` tries again by default."""
+
+
+class Busy(AskedToWait, Unavailable):
+    """The server answered 429 or 503, and said how long to wait."""
 
 
 class TooLarge(DataLoaderError):
@@ -44,6 +49,7 @@ class Connection:
             post_refusals=(405, 501),
             failed=DataLoaderError,
             unavailable=Unavailable,
+            busy=Busy,
             silent=Unavailable,
             insecure=Unavailable,
             too_large=TooLarge,

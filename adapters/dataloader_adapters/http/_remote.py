@@ -9,6 +9,7 @@ from dataloader import DataLoader, DataLoaderError, Emit, LoaderOptions, NotFoun
 from dataloader import codec as built_in
 from dataloader.codec import Codec, encode_key
 
+from .._client.splitting import also_splitting_on
 from ._connection import Connection, TooLarge
 from ._records import Record
 from ._wire import Failure, check_codec
@@ -47,6 +48,7 @@ class RemoteLoader(DataLoader[Item, Value]):
         self._connection = Connection(url, session, headers or {})
         route = _Route(self._connection, codec, options.get("key"))
         options["request_one"] = route.request_one
+        options["split_on"] = also_splitting_on(TooLarge, options.get("split_on"))
         super().__init__(route.request_data, **options)
 
     async def aclose(self) -> None:
@@ -96,16 +98,7 @@ class _Route:
             else:
                 emit(item, value)
 
-        try:
-            await self._connection.post([key for _, key in batch], deliver)
-        except TooLarge as error:
-            if len(batch) == 1:
-                emit.error(batch[0][0], error)
-                return
-            # One after the other, because the batch holds a single slot.
-            middle = len(batch) // 2
-            await self._post(batch[:middle], emit)
-            await self._post(batch[middle:], emit)
+        await self._connection.post([key for _, key in batch], deliver)
 
     def _key_of(self, item: Any) -> bytes:
         try:

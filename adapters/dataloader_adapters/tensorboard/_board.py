@@ -8,7 +8,9 @@ from aiohttp import ClientSession
 
 from dataloader import DataLoader, Emit, LoaderOptions, NotFound
 
+from .._client.splitting import also_splitting_on
 from ._address import parse_address
+from ._errands import Errands
 from ._errors import FormTooLarge
 from ._routes import Routes
 from ._series import Point, Series, tag_of
@@ -48,16 +50,19 @@ class TensorBoard:
                 raise TypeError(f"TensorBoard sets {option} itself, to match the server's routes")
         loader_options["group_by"] = tag_of
         loader_options["request_one"] = self._routes.one_run
+        loader_options["split_on"] = also_splitting_on(FormTooLarge, loader_options.get("split_on"))
         loader_options.setdefault("name", "tensorboard.scalars")
         loader_options.setdefault("max_concurrency", _CONNECTIONS)
         if address.get_only and loader_options.get("multiplex") is None:
             loader_options["multiplex"] = False
         self.scalars = DataLoader(self._request_data, **loader_options)
+        self._errands = Errands(loader_options)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as opened:
             await opened.enter_async_context(self._transport)
             await opened.enter_async_context(self.scalars)
+            opened.push_async_callback(self._errands.cancel)
             self._cleanup = opened.pop_all()
         return self
 
@@ -67,25 +72,16 @@ class TensorBoard:
 
     async def tags(self) -> dict[str, list[str]]:
         """Ask the server for each run's scalar tags, sorted. This is never cached."""
-        return await self._routes.tags()
+        return await self._errands.run(self._routes.tags)
 
     async def _request_data(self, batch: list[Series], emit: Emit[Series, list[Point]]) -> None:
         by_run = {series[0]: series for series in batch}
         try:
             answer = await self._routes.many_runs(tag_of(batch[0]), by_run)
         except FormTooLarge:
-            await self._request_in_halves(batch, emit)
-        else:
-            emit.many((series, answer[run]) for run, series in by_run.items() if run in answer)
-
-    async def _request_in_halves(
-        self, batch: list[Series], emit: Emit[Series, list[Point]]
-    ) -> None:
-        if len(batch) == 1:
+            if len(batch) > 1:
+                raise
             with suppress(NotFound):
                 emit(batch[0], await self._routes.one_run(batch[0]))
-            return
-        # One after the other, because the batch holds a single connection's slot.
-        middle = len(batch) // 2
-        await self._request_data(batch[:middle], emit)
-        await self._request_data(batch[middle:], emit)
+        else:
+            emit.many((series, answer[run]) for run, series in by_run.items() if run in answer)

@@ -2,6 +2,8 @@
 
 from dataloader import DataLoaderError
 
+from .._client.retry_after import AskedToWait
+
 
 class TensorBoardError(DataLoaderError):
     """The server could not be reached, refused, or did not answer as TensorBoard does."""
@@ -9,6 +11,10 @@ class TensorBoardError(DataLoaderError):
 
 class Unreachable(TensorBoardError, ConnectionError):
     """A failure that may pass. It is an `OSError`, which is what retrying code looks for."""
+
+
+class Busy(AskedToWait, Unreachable):
+    """The server answered 429 or 503, and said how long to wait."""
 
 
 class Silent(Unreachable):

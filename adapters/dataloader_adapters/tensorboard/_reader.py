@@ -42,7 +42,7 @@ class Reader(TensorBoard):
         return self._transport.sent
 
     async def sample_limit(self) -> int:
-        return await self._routes.sample_limit()
+        return await self._errands.run(self._routes.sample_limit)
 
     async def find(
         self, runs: Sequence[re.Pattern[str]] = (), tags: Sequence[re.Pattern[str]] = ()

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from dataloader import NotFound
 
 from .._client.failures import WRONG_CREDENTIALS
-from ._errors import Silent, TensorBoardError
+from ._errors import Busy, Silent, TensorBoardError
 from ._series import (
     DEFAULT_SAMPLE_LIMIT,
     Point,
@@ -55,7 +55,7 @@ class Routes:
         try:
             reply = await self._transport.send("/data/environment")
             return self._decode(reply, decode_sample_limit)
-        except Silent:
+        except (Busy, Silent):
             raise  # it may well have another limit
         except TensorBoardError:
             return DEFAULT_SAMPLE_LIMIT

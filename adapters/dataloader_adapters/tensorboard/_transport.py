@@ -12,7 +12,7 @@ from .._client.failures import WRONG_CREDENTIALS, Failures
 from .._client.headers import checked_headers
 from .._client.session import SessionSource
 from ._address import Address
-from ._errors import FormTooLarge, Silent, TensorBoardError, Unreachable
+from ._errors import Busy, FormTooLarge, Silent, TensorBoardError, Unreachable
 from ._proxy import proxy_for
 from ._xsrf import xsrf_header
 
@@ -55,6 +55,7 @@ class Transport:
             post_refusals=_POST_REFUSED,
             failed=TensorBoardError,
             unavailable=Unreachable,
+            busy=Busy,
             silent=Silent,
             insecure=TensorBoardError,
             too_large=FormTooLarge,
@@ -66,13 +67,14 @@ class Transport:
             cookies_of_addresses=True,  # or Jupyter's XSRF cookie would be thrown away
         )
         self._attempts = sending.attempts
-        self._is_open = session is not None
+        self._is_open = self._is_always_open = session is not None
         self._headers = checked_headers(headers, address.authorization)
 
     async def __aenter__(self) -> None:
         self._is_open = True
 
     async def __aexit__(self, *exc_info: object) -> None:
+        self._is_open = self._is_always_open
         await self._session.close()
 
     async def send(self, path: str, *, query: str = "", form: str | None = None) -> Reply:

@@ -147,8 +147,16 @@ async def test_an_item_that_cannot_be_sent_fails_alone(serve, multiplex):
 async def test_too_many_items_are_split(serve):
     batches = []
     async with serve(echo_loader(batches), max_items=3) as url:
-        assert await outcomes(url, range(10)) == list(range(10))
-    assert list(map(len, batches)) == [2, 3, 2, 3]
+        # One at a time, or the server would join halves that arrive together.
+        assert await outcomes(url, range(10), max_concurrency=1) == list(range(10))
+    assert sorted(map(len, batches)) == [2, 2, 3, 3]
+
+
+async def test_halving_skips_an_item_that_cannot_be_sent(serve):
+    async with serve(echo_loader(), max_body=100) as url:
+        unsendable, large = await outcomes(url, [object(), "b" * 200])
+    assert type(unsendable) is TypeError
+    assert "413" in str(large)
 
 
 async def test_an_item_too_large_for_any_body_fails_alone(serve):
