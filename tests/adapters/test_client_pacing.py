@@ -10,7 +10,15 @@ from typing import NamedTuple
 import pytest
 from aiohttp import web
 
-from dataloader import Breaker, DataLoaderError, LoaderClosed, Rate, Retry, RetryAfter
+from dataloader import (
+    BlockingLoader,
+    Breaker,
+    DataLoaderError,
+    LoaderClosed,
+    Rate,
+    Retry,
+    RetryAfter,
+)
 from dataloader_adapters._client.retry_after import seconds_asked
 from dataloader_adapters._demo_source import DemoSource
 from dataloader_adapters.http import RemoteLoader
@@ -190,6 +198,13 @@ async def test_a_closed_client_can_be_entered_again(client):
         with pytest.raises(LoaderClosed):
             loader.load(SERIES[0])
     assert len(client.proxy.seen) == 3
+
+
+def test_plain_with_points_to_what_works(unserved_url):
+    with pytest.raises(RuntimeError, match="BlockingLoader"), RemoteLoader(unserved_url):
+        pass
+    with BlockingLoader(RemoteLoader(unserved_url)) as remote, pytest.raises(ConnectionError):
+        remote.load(1)
 
 
 async def test_a_closed_board_lists_nothing_until_it_is_entered_again(board_proxy):

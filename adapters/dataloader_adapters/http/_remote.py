@@ -1,7 +1,7 @@
 """`RemoteLoader`: a loader whose source is a loader that is served elsewhere."""
 
 from collections.abc import Mapping
-from typing import Any, Final, TypeVar, Unpack
+from typing import Any, Final, NoReturn, TypeVar, Unpack
 
 from aiohttp import ClientSession
 
@@ -50,6 +50,12 @@ class RemoteLoader(DataLoader[Item, Value]):
         options["request_one"] = route.request_one
         options["split_on"] = also_splitting_on(TooLarge, options.get("split_on"))
         super().__init__(route.request_data, **options)
+
+    def __enter__(self) -> NoReturn:
+        raise RuntimeError(
+            "RemoteLoader needs an event loop, and plain `with` has none: use `async with`, or "
+            "BlockingLoader(RemoteLoader(url))"
+        )
 
     async def aclose(self) -> None:
         """Fail the waiting callers with `LoaderClosed`, cancel the requests and disconnect.
