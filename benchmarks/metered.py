@@ -104,9 +104,9 @@ async def compare(origin: str, items: range) -> None:
         "`Retry()` alone": {"retry": Retry()},
         "`RetryAfter` and `split_on`": {"split_on": ValueError},
     }
-    for per in (1, 1.05):
-        name = f"those and `Rate(calls={ALLOWED}, per={per})`"
-        ways[name] = {"split_on": ValueError, "rate": Rate(calls=ALLOWED, per=per)}
+    for calls, per in ((ALLOWED, 1), (ALLOWED, 1.05), (1, 1 / ALLOWED)):
+        name = f"those and `Rate(calls={calls}, per={per})`"
+        ways[name] = {"split_on": ValueError, "rate": Rate(calls=calls, per=per)}
     print_header("loader", "good items lost", "accepted", "429s", "time", "of the allowed rate")
     for account, (name, options) in enumerate(ways.items()):
         await measure(name, f"{origin}/{account}", items, options, obeys="retry" not in options)

@@ -17,7 +17,7 @@ def test_no_good_item_is_lost_to_a_metered_source():
     printed = run_python("-m", "benchmarks.metered", "--items", "128", cwd=ROOT)
     retry_alone, *others = [(lost, accepted) for _, lost, accepted, *_ in rows(printed)]
     assert retry_alone == ("63", "2")
-    assert others == [("0", "14")] * 3
+    assert others == [("0", "14")] * 4
 
 
 def test_a_trace_file_is_replayed(tmp_path):
