@@ -13,14 +13,18 @@ from dataloader._api.without_loop import enter_without_loop, exit_without_loop, 
 from dataloader._base.checks import check_count, check_plain_function, check_type
 from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require_hashable
 from dataloader._base.reports import Observer, State, Stats
+from dataloader._compiled import COMPILED
 from dataloader._core.cache import ABSENT, NOT_FOUND
-from dataloader._dispatch.breaker import health_of
+from dataloader._dispatch.breaker import state_of
 from dataloader._requests import change
 from dataloader._requests.read_ahead import read_ahead
 from dataloader._requests.refresh import refresh
 from dataloader._requests.stream import stream
 from dataloader._runtime.current import current_runtime
 from dataloader._views.view import View
+
+if COMPILED:
+    from dataloader._api._method import Method
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -64,11 +68,21 @@ class DataLoader(Binding, Generic[Item, Value]):
 
     # Loading
 
-    if TYPE_CHECKING:  # the base has them, as one more Python call would double a hit's time
+    def load(self, item: Item) -> asyncio.Future[Value]:
+        """The item's value. It is queued now, not at the `await`.
 
-        def load(self, item: Item) -> asyncio.Future[Value]: ...
+        Cancelling the result affects no other caller. If all of an item's callers are cancelled
+        while it is queued, it is not fetched.
+        """
+        return self._load(item)  # type: ignore[no-any-return]
 
-        def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]: ...
+    def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]:
+        """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
+        return self._load_or_value(item)  # type: ignore[no-any-return]
+
+    if COMPILED and not TYPE_CHECKING:
+        load = Method(load, Binding._load)
+        load_or_value = Method(load_or_value, Binding._load_or_value)
 
     @overload
     def load_many(
@@ -128,6 +142,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         if ahead is not None:
             check_count("ahead", ahead)
             refuse_bare_text(items)
+            items = items if isinstance(items, AsyncIterable) else iter(items)
             return read_ahead(self._bind, self._key_of, items, ahead, return_exceptions, background)
         if isinstance(items, AsyncIterable) and not isinstance(items, Iterable):
             raise TypeError(
@@ -164,7 +179,7 @@ class DataLoader(Binding, Generic[Item, Value]):
             pending=table.pending(),
             running=sum(call.holds_slot for call in list(dispatcher.calls)) if dispatcher else 0,
             multiplexing=self._multiplexing.on,
-            breaker=None if breaker is None else health_of(breaker).state(now),
+            breaker=None if breaker is None else state_of(breaker).state(now),
         )
 
     def observe(self, observer: Observer) -> None:
@@ -227,7 +242,11 @@ class DataLoader(Binding, Generic[Item, Value]):
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if "anyio" not in sys.modules and "trio" not in sys.modules:
+        dispatcher = self._live_dispatcher()
+        is_idle = type(self).aclose is DataLoader.aclose and not (
+            dispatcher and dispatcher.has_work()
+        )
+        if is_idle or ("anyio" not in sys.modules and "trio" not in sys.modules):
             return await self.aclose()
         import anyio
 
@@ -241,7 +260,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         If this is cancelled, the loader is closed all the same; only the wait is cut short.
         """
         dispatcher = self._close()
-        if dispatcher is not None:
+        if dispatcher is not None and dispatcher.has_work():
             await dispatcher.wait_closed()
 
     # Items become keys. `@batched` checks their type here.
