@@ -40,17 +40,11 @@ class Binding:
         for tell in on_build:
             tell(self)
 
-    def load(self, item: Any) -> Any:
-        """The item's value, as a future. It is queued now, not at the `await`.
-
-        Cancelling the result affects no other caller. If all of an item's callers are cancelled
-        while it is queued, it is not fetched.
-        """
+    def _load(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, False)
 
-    def load_or_value(self, item: Any) -> Any:
-        """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
+    def _load_or_value(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, True)
 
@@ -136,7 +130,11 @@ class Binding:
     def _table(self) -> Table:
         """Its fetches end with their runtime, so between runtimes there is only the cache."""
         dispatcher = self._live_dispatcher()
-        return Table(self._cache) if dispatcher is None else dispatcher.table
+        if dispatcher is not None:
+            return dispatcher.table
+        if self._dispatcher is not None and not self._dispatcher.table.is_trusted():
+            self._cache.forget_all()  # nobody hears a store's notices between runtimes
+        return Table(self._cache)
 
     def _table_to_change(self) -> Table:
         """A change needs no running loop, but must not race one in another thread."""

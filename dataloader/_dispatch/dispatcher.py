@@ -50,7 +50,7 @@ class Dispatcher:
         self.settings, self._launch = settings, launch
         # What every load reads, where the compiled core finds it in one step.
         self.max_pending = settings.max_pending if settings.max_pending < maxsize else maxsize
-        self.sorts_items = settings.group_by is not None or settings.weight is not None
+        self.groups_or_weighs = settings.group_by is not None or settings.weight is not None
         self.window = Window(settings.max_batch_size, settings.max_batch_weight)
         self.admission = Admission(settings, runtime, counters)
         self.stage: Stage | None = None
@@ -59,6 +59,7 @@ class Dispatcher:
         self.is_closed = False
         # By lane, a queued job that has been through the stage and has room for more that have.
         self._hosts: dict[Hashable, Job] = {}
+        self._on_close: dict[Callable[[], None], None] = {}
         self._idle: Signal | None = None
 
     def configure(self, settings: Settings) -> None:
@@ -80,7 +81,7 @@ class Dispatcher:
             job.note_reason(reason)
             self.submit(job)
 
-    def submit(self, job: Job, first: bool = False) -> None:
+    def submit(self, job: Job, is_returning: bool = False) -> None:
         if job.phase is ENDED:  # an heir whose callers left as its siblings were sent on
             return
         if self.stage is not None and not job.is_staged:
@@ -92,11 +93,15 @@ class Dispatcher:
             refusal = self.admission.refusal(job)
             if refusal is None:
                 job.advance(QUEUED)
-                self.admission.submit(job, first)
+                self.admission.submit(job, is_returning)
             else:  # not now, in the middle of whatever change made the job ready
                 self.window.seal(job)
                 job.advance(REFUSED)
                 self.runtime.call_soon(self.refuse, job, refusal)
+
+    def resubmit(self, job: Job) -> None:
+        """Ahead of the jobs that have not been sent yet."""
+        self.submit(job, True)
 
     def _needs_singles(self, job: Job) -> bool:
         if self.multiplexing.on or job.is_single:
@@ -164,7 +169,7 @@ class Dispatcher:
             self.send_singly(job)
             return False
         if not self.admission.confirm(job):
-            self.submit(job, True)
+            self.resubmit(job)
             return False
         self.begin_fetch(job)
         job.advance(RUNNING)
@@ -183,6 +188,7 @@ class Dispatcher:
 
     def promote(self, job: Job) -> None:
         """A background job that cannot be taken apart has got a foreground caller."""
+        self.window.seal(job)
         self._stop_hosting(job)
         job.promote()
         if job.phase is QUEUED:
@@ -198,17 +204,20 @@ class Dispatcher:
             if circuit.is_open():
                 self.submit(job)  # to be refused now, and not after the wait
                 return
-            circuit.add(job)
+            circuit.note_waiting(job)
         if job.phase is not RESTING:
             job.advance(RESTING)
         job.set_timer(self.runtime.call_later(delay, self._wake, job))
 
     def _wake(self, job: Job) -> None:
+        """For timers: Cython cannot pass a C method as a value."""
         self.submit(job)
 
     def divide(self, job: Job, parts: list[list[Key]], reason: str) -> list[Job]:
         """Move each part to an heir, which the caller sends on. The job ends if nothing is left."""
         heirs: dict[Key, Job] = {}
+        if job.origin is not None and len(job.waiters) > 1:  # its items were not asked in turn
+            job.note_origin(job.origin._replace(turn_of=None))
         for part in parts:
             heir = job.heir(reason)
             for key in part:
@@ -311,6 +320,15 @@ class Dispatcher:
                 self.give_up(job, error)
         for listener in self.table.listeners:
             listener.closed()
+        while self._on_close:
+            self._on_close.popitem()[0]()
+
+    def call_on_close(self, function: Callable[[], None], wanted: bool = True) -> None:
+        """For a wait that is for no item, and so would not be ended with them."""
+        if wanted:
+            self._on_close[function] = None
+        else:
+            self._on_close.pop(function, None)
 
     def call_ended(self, call: Running | None) -> None:
         """One of the loader's tasks has ended: a call's, or with `None` the ticker's."""
@@ -318,6 +336,10 @@ class Dispatcher:
             del self.calls[call]
         if self._idle is not None and not self.calls and self.ticker is None:
             self._idle.send()
+
+    def has_work(self) -> bool:
+        """Whether closing may have anything to wait for."""
+        return bool(self.calls) or self.ticker is not None or self.stage is not None
 
     async def wait_closed(self) -> None:
         calls_ended = False

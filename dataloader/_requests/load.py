@@ -8,6 +8,7 @@ from dataloader._core.cache import ABSENT, NOT_FOUND
 from dataloader._core.waiters import REVALIDATION
 from dataloader._dispatch import queueing
 from dataloader._dispatch.dispatcher import Dispatcher
+from dataloader._dispatch.job import Running
 from dataloader._dispatch.nesting import current_call
 from dataloader._requests.request import Gather, Request, Single
 from dataloader.errors import NotFound, Overloaded
@@ -24,7 +25,12 @@ def load(dispatcher: Dispatcher, key: Key, bare: bool) -> Any:
     if value is ABSENT and (table.cache.deadlines or table.cache.missing):
         value = _stale_or_missing(dispatcher, key)
     if value is ABSENT:
-        return _load_new(dispatcher, key)
+        caller = current_call.get()
+        if caller is not None:
+            return _load_in_callback(dispatcher, key, caller)
+        promise = runtime.promise(dispatcher, key)
+        queueing.fetch_one(dispatcher, key, promise)
+        return promise
     dispatcher.counters.hits += 1
     if value is NOT_FOUND:
         promise = runtime.promise(None, None)
@@ -41,12 +47,7 @@ def _stale_or_missing(dispatcher: Dispatcher, key: Key) -> Any:
     return found.get(key, ABSENT)
 
 
-def _load_new(dispatcher: Dispatcher, key: Key) -> Any:
-    caller = current_call.get()
-    if caller is None:
-        promise = dispatcher.runtime.promise(dispatcher, key)
-        queueing.fetch_one(dispatcher, key, promise)
-        return promise
+def _load_in_callback(dispatcher: Dispatcher, key: Key, caller: Running) -> Any:
     request = Single(dispatcher, key, caller)
     queueing.fetch_one(dispatcher, key, request)
     return request.promise
@@ -62,16 +63,19 @@ def load_many(
             dispatcher.counters.hits += len(keys)
             return dispatcher.runtime.finished(values)
         found, absent, stale = table.split(keys, dispatcher.settings.stale_while_revalidate)
-        wanted = list(dict.fromkeys(absent))
+        # Its keys are the distinct misses, and it has room for their values already.
+        outcomes = dict.fromkeys(absent)
     except TypeError:
         require_hashable(keys)
         raise
-    request = Gather(dispatcher, wanted, current_call.get(), keys, found, return_exceptions)
+    wanted = list(outcomes)
+    outcomes.update(found)
+    request = Gather(dispatcher, wanted, current_call.get(), keys, outcomes, return_exceptions)
     fetch_counted(request, len(keys) - len(absent), len(absent), stale, background)
     if table.cache.missing:
         for key, value in found.items():
             if value is NOT_FOUND:
-                found[key] = error = NotFound(item_of(key))
+                outcomes[key] = error = NotFound(item_of(key))
                 if not return_exceptions:
                     request.reject(key, error)
                     return request.promise
