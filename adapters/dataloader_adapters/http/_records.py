@@ -3,7 +3,7 @@
 import json
 import math
 from base64 import b64encode
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -55,9 +55,11 @@ def _plain(value: Any) -> Any:
         if len(members) < len(value):
             raise ValueError("two of a dict's keys have the same text in JSON")
         return members
-    if kind in (date, datetime):
+    if kind is timedelta:
+        return value.total_seconds()
+    if kind in (date, datetime, time):
         return value.isoformat()
-    if kind in (Decimal, UUID):
+    if kind is Decimal or isinstance(value, UUID):
         return str(value)
     if kind is bytes:
         return b64encode(value).decode()

@@ -7,7 +7,7 @@ from aiohttp import ClientSession
 
 from dataloader import DataLoader, DataLoaderError, Emit, LoaderOptions, NotFound, Overloaded
 from dataloader import codec as built_in
-from dataloader.codec import Codec, encode_key
+from dataloader.codec import Codec, decode_key, encode_key
 
 from .._client.splitting import also_splitting_on
 from ._connection import Connection, TooLarge
@@ -107,13 +107,17 @@ class _Route:
         await self._connection.post([key for _, key in batch], deliver)
 
     def _key_of(self, item: Any) -> bytes:
+        key = item if self._identify is None else self._identify(item)
         try:
-            return encode_key(item if self._identify is None else self._identify(item))
+            data = encode_key(key)
         except TypeError as error:
-            raise TypeError(
-                f"cannot send the item ({error}): give RemoteLoader a key= that returns a "
-                "number, a string or a tuple of them"
-            ) from None
+            raise _cannot_send(error) from None
+        if type(key) not in (int, str):
+            try:
+                decode_key(data)  # a store takes an enum member or a dataclass, but no server does
+            except ValueError as error:
+                raise _cannot_send(error) from None
+        return data
 
     def _value_of(self, record: Record) -> Any:
         label = self._connection.label
@@ -126,3 +130,10 @@ class _Route:
             raise DataLoaderError(
                 f"cannot decode the value from {label}: both ends need the same codec="
             ) from error
+
+
+def _cannot_send(error: Exception) -> TypeError:
+    return TypeError(
+        f"cannot send the item ({error}): give RemoteLoader a key= that returns a number, a "
+        "string or a tuple of them"
+    )

@@ -2,8 +2,9 @@
 
 import gzip
 import math
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import aiohttp
 import pytest
@@ -55,6 +56,13 @@ async def test_the_response_is_labelled(serve):
         for method in ("PUT", "DELETE", "HEAD"):
             async with aiohttp.request(method, url) as reply:
                 assert reply.status == 405
+
+
+async def test_a_drivers_values_in_json(serve):
+    row = [time(1, 30), timedelta(minutes=-1.5), type("DriverUUID", (UUID,), {})(int=7)]
+    async with serve(table_loader({0: row})) as url:
+        _, records = await fetch("POST", url, json=[0])
+    assert records == [{"index": 0, "value": ["01:30:00", -90.0, str(UUID(int=7))]}]
 
 
 async def test_values_that_json_cannot_hold(serve):

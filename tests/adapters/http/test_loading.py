@@ -1,6 +1,7 @@
 """`RemoteLoader` against both servers."""
 
 import asyncio
+import enum
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -40,6 +41,16 @@ async def test_items_and_values_keep_their_types(serve, multiplex):
     table = {item: {1: [item, {item}]} for item in items}
     async with serve(table_loader(table)) as url:
         assert repr(await outcomes(url, items, multiplex=multiplex)) == repr([*table.values()])
+
+
+async def test_an_item_that_only_a_store_can_name_fails_alone(serve):
+    async with serve(table_loader({1: "one"})) as url:
+        refused, found = await outcomes(url, [enum.Enum("Plan", "FREE").FREE, 1])
+    assert (type(refused), "give RemoteLoader a key=" in str(refused), found) == (
+        TypeError,
+        True,
+        "one",
+    )
 
 
 async def test_a_batch_stays_one_batch_and_streams(serve):
