@@ -3,7 +3,7 @@
 import pytest
 
 from dataloader import Limiter, Rate, Retry, RetryAfter
-from tests.engine.kit import Job, settle, start
+from tests.engine.kit import Job, settle, start, turns
 from tests.engine.metered_kit import Poison, TimedSource, answer_all
 from tests.engine.store_kit import world_fixture  # noqa: F401
 
@@ -80,6 +80,19 @@ async def test_it_gives_way_to_an_item_of_the_same_turn(open_loader, clock, fore
     for wait in waits:
         await wait
     assert source.starts[0] == (0, ["now"])
+
+
+@pytest.mark.parametrize("has_rate", [False, True])
+async def test_prefetching_does_not_break_up_a_foreground_batch(open_loader, source, has_rate):
+    async def handle(item):
+        await turns(item)
+        wanted, prefetched = loader.load(item), loader.load_many([-item], background=True)
+        return await wanted, await prefetched
+
+    loader = await open_loader(source, rate=Rate(calls=100) if has_rate else None)
+    for job in [Job(lambda item=item: handle(item)) for item in range(1, 7)]:
+        await job.result()
+    assert [sorted(batch) for batch in source.batches] == [[*range(1, 7)], [*range(-6, 0)]]
 
 
 async def test_it_gets_one_start_in_ten(open_busy, held):

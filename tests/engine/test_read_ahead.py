@@ -241,6 +241,40 @@ async def test_once_the_stream_is_closed_its_input_can_be_closed(open_loader, so
         assert await collect(loader.stream(items, ahead=4), most=1) == [(1, "v1")]
 
 
+async def test_once_the_stream_is_cancelled_its_input_can_be_closed(open_loader, source):
+    async def lines():
+        try:
+            yield 1
+            await anyio.Event().wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await turns(3)
+
+    async def read():
+        async with aclosing(lines()) as items:
+            await collect(loader.stream(items, ahead=4))
+
+    loader = await open_loader(source)
+    job = await start(read)
+    job.cancel()
+    await settle()
+    assert (job.error, job.cancelled) == (None, True)
+
+
+async def test_endless_hits_let_the_loop_run(open_loader, source):
+    loader = await open_loader(source, max_batch_size=1)
+    loader.prime("hit", "primed")
+    items = itertools.chain(["miss"], itertools.repeat("hit"))
+    assert ("miss", "vmiss") in await collect(loader.stream(items, ahead=8), most=5_000)
+
+
+async def test_a_bad_weight_follows_the_items_before_it(open_loader, source, input_of):
+    loader, pairs = await open_loader(source, weight=lambda item: item), []
+    with pytest.raises(ValueError, match="weight"):
+        await collect(loader.stream(input_of([1, 2, -1, 3]), ahead=20), pairs)
+    assert pairs == [(1, "v1"), (2, "v2")]
+
+
 @pytest.mark.parametrize("return_exceptions", [False, True])
 @pytest.mark.parametrize("kind", [PlainInput, AsyncInput])
 async def test_closing_the_loader_ends_an_endless_stream(
@@ -309,6 +343,7 @@ async def test_memory_is_flat(open_loader):
         ([1], 0, ValueError, "ahead"),
         ([1], 1.5, TypeError, "ahead"),
         ([1], True, TypeError, "ahead"),
+        (5, 4, TypeError, "iterable"),
         ("abc", 4, TypeError, "abc"),
         (AsyncInput([1]), None, TypeError, "ahead="),
     ],
