@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import anyio
 import pytest
 
 from dataloader import (
@@ -234,6 +235,23 @@ async def test_a_callback_can_wait_for_a_loader_with_its_rate_and_slot(open_load
     await clock.advance(3)
     assert await job.result() == ["vrow 1", "vrow 2"]
     assert timed.starts == [(1, ["row 1"]), (3, ["row 2"])]
+
+
+async def test_a_callback_that_gave_up_on_one_item_still_gets_the_next(open_loader, timed, clock):
+    async def request_totals(items, emit):
+        with patience:
+            await rows.load("slow")
+        emit("all", await rows.load("next"))
+
+    limiter, patience = Limiter(1), anyio.CancelScope()
+    rows = await open_loader(timed, rate=Rate(calls=1), max_concurrency=limiter, max_batch_size=1)
+    await ask(rows, "first")
+    job = await ask(await open_loader(request_totals, max_concurrency=limiter), "all")
+    await ask(rows, "slow")
+    patience.cancel()
+    await clock.advance(2)
+    assert await job.result() == ["vnext"]
+    assert timed.starts[1:] == [(1, ["next"]), (2, ["slow"])]
 
 
 async def test_waiting_for_a_slot_is_not_counted_as_waiting_for_the_rate(open_loader, held, clock):

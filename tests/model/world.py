@@ -10,7 +10,12 @@ from tests.model.loop import HandLoop
 from tests.model.source import Source
 
 MAX_ROUNDS_TO_DRAIN = 200
-EXPECTED_LOGS = ("keeps the old", "with no item left to fail", "now sends one item a call")
+EXPECTED_LOGS = (
+    "keeps the old",
+    "with no item left to fail",
+    "now sends one item a call",
+    "sends nothing for now",
+)
 
 
 class Log(logging.Handler):
