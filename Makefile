@@ -36,6 +36,9 @@ bench: core $(GRAPHENE)/.installed
 	$(DEV)/bin/python -m benchmarks.graphql_query
 	$(DEV)/bin/python -m benchmarks.graphql_server
 	$(GRAPHENE)/bin/python -m benchmarks.django_graphene
+	$(DEV)/bin/python -m benchmarks.metered
+	$(DEV)/bin/python -m benchmarks.eviction
+	$(DEV)/bin/python -m benchmarks.embeddings
 	$(DEV)/bin/python -m benchmarks.tensorboard_batching
 	$(DEV)/bin/python -m benchmarks.drop_in
 	$(DEV)/bin/python -m benchmarks.remote_loader

@@ -53,6 +53,9 @@ def build(target: Path, *, for_checkout: bool) -> None:
         shutil.rmtree(target, ignore_errors=True)
         changed = set(modules)
     target.mkdir(parents=True, exist_ok=True)
+    if changed:  # until it has finished, so that no interrupted build passes for a current one
+        lines = (f"0 {line.split()[1]}" if path in changed else line for path, line in now.items())
+        listing.write_text("".join(f"{line}\n" for line in lines))
     try:
         with ProcessPoolExecutor() as pool:
             longest_first = sorted(changed, key=lambda path: -path.stat().st_size)

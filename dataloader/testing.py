@@ -92,7 +92,7 @@ def clear_all() -> None:
         if _remember not in tracing.on_build:
             tracing.on_build.append(_remember)
             for thing in gc.get_objects():
-                if issubclass(type(thing), DataLoader) and thing._settings is not None:
+                if issubclass(type(thing), DataLoader) and getattr(thing, "_counters", None):
                     _remember(thing)
         loaders = list(_loaders.values())
     for loader in loaders:
@@ -120,5 +120,5 @@ def _clear_on_its_thread(loader: DataLoader[Any, Any]) -> None:
             while runtime.is_running() and not cleared.wait(_POLL_SECONDS):
                 pass
         clear()
-    else:
-        loader.clear_all()
+    else:  # a thread that has entered it with plain `with` is never asked to stop for this
+        loader._engine_table().forget(None)

@@ -9,7 +9,7 @@
 
 typedef struct {
     PyObject_HEAD
-    PyObject *function, *quick;
+    PyObject *function, *quick, *weak_references;
     vectorcallfunc call;
 } Method;
 
@@ -39,6 +39,7 @@ static PyObject *method_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 }
 
 static void method_dealloc(Method *self) {
+    if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
     Py_DECREF(self->function);
     Py_DECREF(self->quick);
     Py_TYPE(self)->tp_free(self);
@@ -52,6 +53,7 @@ static PyTypeObject MethodType = {
     .tp_new = method_new,
     .tp_dealloc = (destructor)method_dealloc,
     .tp_vectorcall_offset = offsetof(Method, call),
+    .tp_weaklistoffset = offsetof(Method, weak_references),
     .tp_call = PyVectorcall_Call,
     .tp_descr_get = (descrgetfunc)method_get,
     .tp_getattro = (getattrofunc)method_getattr,

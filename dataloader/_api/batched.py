@@ -108,7 +108,7 @@ class BatchedLoader(DataLoader[Item, Value], Generic[Item, Value]):
         eligible = tuple(kind for kind in kinds if kind is not int or type(item) is not bool)
         if not isinstance(item, eligible):
             raise TypeError(
-                f"{self._settings.label} takes items of type "
+                f"{self._options.label} takes items of type "
                 f"{' or '.join(kind.__name__ for kind in kinds)}, "
                 f"not {type(item).__name__}: {show(item)}"
             )

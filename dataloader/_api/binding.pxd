@@ -12,10 +12,10 @@ from dataloader._runtime.runtime cimport Runtime
 cdef list on_build
 
 cdef class Binding:
-    cdef readonly object _settings, _identify
+    cdef public object _options, _identify
     cdef readonly Counters _counters
     cdef readonly Multiplexing _multiplexing
-    cdef readonly bint _closed
+    cdef public bint _closed
     cdef object _request_data, _context
     cdef Cache _cache
     cdef Dispatcher _dispatcher, _open_dispatcher
@@ -23,8 +23,8 @@ cdef class Binding:
     @cython.final
     cdef Dispatcher _bound(self)
     @cython.final
-    cdef Dispatcher _attach(self, Runtime entered_on)
+    cdef Dispatcher _attach_to_runtime(self, Runtime entered_on)
     @cython.final
-    cdef Dispatcher _wire(self, Runtime runtime)
+    cdef Dispatcher _new_dispatcher(self, Runtime runtime)
 
 cdef Cache _new_cache(settings)

@@ -17,16 +17,19 @@ from dataloader._dispatch.threads import as_async
 from dataloader._dispatch.tracing import on_build
 from dataloader._requests import load as loading
 from dataloader._runtime import current
-from dataloader._runtime.current import THREAD_HINT, binding_lock
+from dataloader._runtime.current import binding_lock, thread_hint
 from dataloader._runtime.runtime import Runtime
 from dataloader.errors import LoaderClosed
 
 
 class Binding:
-    """`DataLoader`'s base rather than its member, so that a hit reaches its table in one step."""
+    """`DataLoader`'s base rather than its member, so that a hit reaches its table in one step.
 
-    def _set_up(self, request_data: Callable[..., Any], options: dict[str, Any]) -> None:
-        settings = self._settings = configure(options) if options else DEFAULTS
+    Users subclass it, so its private names are ones that they are unlikely to choose.
+    """
+
+    def _set_up_engine(self, request_data: Callable[..., Any], options: dict[str, Any]) -> None:
+        settings = self._options = configure(options) if options else DEFAULTS
         self._request_data = as_async("request_data", request_data)
         self._identify = settings.key
         self._context = copy_context() if settings.context is None else settings.context
@@ -40,27 +43,27 @@ class Binding:
         for tell in on_build:
             tell(self)
 
-    def _load(self, item: Any) -> Any:
+    def _engine_load(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, False)
 
-    def _load_or_value(self, item: Any) -> Any:
+    def _engine_load_or_value(self, item: Any) -> Any:
         key = item if self._identify is None else keyed(self._identify, item)
         return loading.load(self._bound(), key, True)
 
-    def _load_many(self, items: Any, return_exceptions: bool, background: bool) -> Any:
+    def _engine_load_many(self, items: Any, return_exceptions: bool, background: bool) -> Any:
         keys = keys_of(items, self._identify)
         return loading.load_many(self._bound(), keys, return_exceptions, background)
 
-    def _bind(self, entered_on: Runtime | None = None) -> Dispatcher:
-        return self._bound() if entered_on is None else self._attach(entered_on)
+    def _bound_dispatcher(self, entered_on: Runtime | None = None) -> Dispatcher:
+        return self._bound() if entered_on is None else self._attach_to_runtime(entered_on)
 
     def _require_open(self) -> None:
         if self._closed:
-            raise LoaderClosed(f"{self._settings.label} is closed")
+            raise LoaderClosed(f"{self._options.label} is closed")
 
-    def _configure(self, settings: Settings) -> None:
-        self._settings = settings
+    def _replace_options(self, settings: Settings) -> None:
+        self._options = settings
         if self._dispatcher is not None:
             self._dispatcher.configure(settings)
 
@@ -71,16 +74,16 @@ class Binding:
         dispatcher = self._open_dispatcher
         if dispatcher is not None and dispatcher.runtime.is_current():
             return dispatcher
-        return self._attach(None)
+        return self._attach_to_runtime(None)
 
-    def _attach(self, entered_on: Runtime | None) -> Dispatcher:
+    def _attach_to_runtime(self, entered_on: Runtime | None) -> Dispatcher:
         """Entering a closed loader opens it again, empty."""
         with binding_lock:
             if self._closed and entered_on is not None:
                 self._closed, self._dispatcher, self._cache = (
                     False,
                     None,
-                    _new_cache(self._settings),
+                    _new_cache(self._options),
                 )
             if self._closed:
                 self._require_open()
@@ -88,22 +91,28 @@ class Binding:
             if dispatcher is None:
                 runtime = current.current_runtime() if entered_on is None else entered_on
                 if runtime.needs_async_with and entered_on is None:
-                    label = self._settings.label
+                    label = self._options.label
                     raise RuntimeError(f"on Trio, use {label} inside `async with loader`")
-                dispatcher = self._dispatcher = self._open_dispatcher = self._wire(runtime)
+                dispatcher = self._dispatcher = self._open_dispatcher = self._new_dispatcher(
+                    runtime
+                )
             elif not dispatcher.runtime.is_current() or (
                 entered_on is not None and entered_on.has_loop != dispatcher.runtime.has_loop
             ):
                 raise self._belongs_elsewhere(dispatcher.runtime)
             return dispatcher
 
-    def _wire(self, runtime: Runtime) -> Dispatcher:
-        settings, table, previous = self._settings, Table(self._cache), self._dispatcher
+    def _new_dispatcher(self, runtime: Runtime) -> Dispatcher:
+        settings, table, previous = self._options, Table(self._cache), self._dispatcher
+        # With no loop the loader serves only the block that enters it, such as one request.
+        context = (
+            self._context if runtime.has_loop or settings.context is not None else copy_context()
+        )
         dispatcher = Dispatcher(
             runtime,
             self._request_data,
             settings,
-            self._context,
+            context,
             table,
             self._counters,
             self._multiplexing,
@@ -127,7 +136,7 @@ class Binding:
         dispatcher = self._dispatcher
         return None if dispatcher is None or dispatcher.runtime.is_closed() else dispatcher
 
-    def _table(self) -> Table:
+    def _engine_table(self) -> Table:
         """Its fetches end with their runtime, so between runtimes there is only the cache."""
         dispatcher = self._live_dispatcher()
         if dispatcher is not None:
@@ -141,7 +150,7 @@ class Binding:
         dispatcher = self._live_dispatcher()
         if dispatcher and not dispatcher.runtime.is_current() and dispatcher.runtime.is_running():
             raise self._belongs_elsewhere(dispatcher.runtime)
-        return self._table()
+        return self._engine_table()
 
     def _belongs_elsewhere(self, runtime: Runtime) -> RuntimeError:
         if runtime.has_loop:
@@ -154,7 +163,7 @@ class Binding:
                 "the thread that entered it with plain `with`, and to no event loop: build one "
                 "loader for each thread, or share it as BlockingLoader(loader)"
             )
-        return RuntimeError(f"{self._settings.label} belongs to {problem}. {THREAD_HINT}")
+        return RuntimeError(f"{self._options.label} belongs to {problem}{thread_hint()}")
 
     def _close(self) -> Dispatcher | None:
         self._table_to_change()

@@ -1,7 +1,6 @@
 """`DataLoader`: the public face of the engine."""
 
 import asyncio
-import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from functools import update_wrapper
@@ -22,6 +21,7 @@ from dataloader._requests.read_ahead import read_ahead
 from dataloader._requests.refresh import refresh
 from dataloader._requests.stream import stream
 from dataloader._runtime.current import current_runtime
+from dataloader._runtime.shield import shield
 from dataloader._views.view import View
 
 if COMPILED:
@@ -50,27 +50,27 @@ class DataLoader(Binding, Generic[Item, Value]):
         request_data: Callable[[list[Item], Emit[Item, Value]], object],
         **options: Unpack[LoaderOptions[Item, Value]],
     ) -> None:
-        self._set_up(request_data, options)  # type: ignore[arg-type]
+        self._set_up_engine(request_data, options)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        name = "" if self._settings.shown_name is None else f" {self._settings.shown_name!r}"
-        status = "closed" if self._closed else f"{len(self._table().cache.values)} cached"
+        name = "" if self._options.shown_name is None else f" {self._options.shown_name!r}"
+        status = "closed" if self._closed else f"{len(self._engine_table().cache.values)} cached"
         return f"<{type(self).__name__}{name}, {status}>"
 
     @property
     def name(self) -> str | None:
-        name: str | None = self._settings.name
+        name: str | None = self._options.name
         return name
 
     @property
     def label_hint(self) -> str | None:
         """What messages call a loader that has no `name`. A store never sees it."""
-        return self._settings.label_hint
+        return self._options.label_hint
 
     @label_hint.setter
     def label_hint(self, hint: str) -> None:
         check_type("label_hint", hint, str)
-        self._configure(self._settings.replace(label_hint=hint))
+        self._replace_options(self._options.replace(label_hint=hint))
 
     # Loading
 
@@ -80,15 +80,15 @@ class DataLoader(Binding, Generic[Item, Value]):
         Cancelling the result affects no other caller. If all of an item's callers are cancelled
         while it is queued, it is not fetched.
         """
-        return self._load(item)  # type: ignore[no-any-return]
+        return self._engine_load(item)  # type: ignore[no-any-return]
 
     def load_or_value(self, item: Item) -> Value | asyncio.Future[Value]:
         """The value itself on a hit, else what `load` returns: GraphQL resolvers take either."""
-        return self._load_or_value(item)  # type: ignore[no-any-return]
+        return self._engine_load_or_value(item)  # type: ignore[no-any-return]
 
     if not TYPE_CHECKING:  # a call goes straight to the base's method, which saves a frame
-        load = Method(load, Binding._load)
-        load_or_value = Method(load_or_value, Binding._load_or_value)
+        load = Method(load, Binding._engine_load)
+        load_or_value = Method(load_or_value, Binding._engine_load_or_value)
 
     @overload
     def load_many(
@@ -110,7 +110,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         The earliest failure is raised at once, and the other items carry on. With `background`,
         the items give way to those of other callers.
         """
-        return self._load_many(items, return_exceptions, background)  # type: ignore[no-any-return]
+        return self._engine_load_many(items, return_exceptions, background)  # type: ignore[no-any-return]
 
     @overload
     def stream(
@@ -149,23 +149,25 @@ class DataLoader(Binding, Generic[Item, Value]):
             check_count("ahead", ahead)
             refuse_bare_text(items)
             items = items if isinstance(items, AsyncIterable) else iter(items)
-            return read_ahead(self._bind, self._key_of, items, ahead, return_exceptions, background)
+            return read_ahead(
+                self._bound_dispatcher, self._key_of, items, ahead, return_exceptions, background
+            )
         if isinstance(items, AsyncIterable) and not isinstance(items, Iterable):
             raise TypeError(
                 "to stream an async iterable, give ahead=, the most items to read ahead"
             )
-        return stream(self._bind, self._keys_of(items), return_exceptions, background)
+        return stream(self._bound_dispatcher, self._keys_of(items), return_exceptions, background)
 
     def watch(self, items: Iterable[Item]) -> View[Item, Value]:
         """A live view of these items, to enter with `async with`."""
         self._require_open()
         require_loop(self)
-        return View(self._bind, self._keys_of, items)
+        return View(self._bound_dispatcher, self._keys_of, items)
 
     # Looking, without starting anything
 
     def state(self, item: Item) -> State:
-        return self._table().state(self._key_of(item))
+        return self._engine_table().state(self._key_of(item))
 
     @overload
     def peek(self, item: Item) -> Value | None: ...
@@ -173,11 +175,17 @@ class DataLoader(Binding, Generic[Item, Value]):
     def peek(self, item: Item, default: Default) -> Value | Default: ...
     def peek(self, item: Item, default: object = None) -> object:
         """The value that `load` would return at once, else `default`."""
-        value = self._table().peek(self._key_of(item), self._settings.stale_while_revalidate)
+        dispatcher = self._live_dispatcher()
+        grace = self._options.stale_while_revalidate if dispatcher is None else dispatcher.grace
+        value = self._engine_table().peek(self._key_of(item), grace)
         return default if value is ABSENT or value is NOT_FOUND else value
 
     def stats(self) -> Stats:
-        table, dispatcher, breaker = self._table(), self._live_dispatcher(), self._settings.breaker
+        table, dispatcher, breaker = (
+            self._engine_table(),
+            self._live_dispatcher(),
+            self._options.breaker,
+        )
         now = time.monotonic() if dispatcher is None else dispatcher.runtime.shared_now()
         return self._counters.snapshot(
             size=len(table.cache.values),
@@ -191,7 +199,7 @@ class DataLoader(Binding, Generic[Item, Value]):
     def observe(self, observer: Observer) -> None:
         """Add an observer. It hears of the calls that start from now on."""
         check_plain_function("observer", observer)
-        self._configure(self._settings.replace(observers=(*self._settings.observers, observer)))
+        self._replace_options(self._options.replace(observers=(*self._options.observers, observer)))
 
     # Changing what is held
 
@@ -201,7 +209,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         Without `force`, a fresh value stays, and a running fetch overwrites this one.
         """
         key = self._key_of(item)
-        change.prime(self._table_to_change(), key, value, self._settings.ttl, force)
+        change.prime(self._table_to_change(), key, value, self._options.ttl, force)
 
     def clear(self, item: Item) -> None:
         """Forget the item. A fetch that has begun answers its callers so far, and is not kept."""
@@ -217,11 +225,11 @@ class DataLoader(Binding, Generic[Item, Value]):
         With a store, it raises `StoreError` if that cannot be told. Then, or if it is cancelled,
         the items are forgotten in this process all the same, and the store is told later.
         """
-        await change.invalidate(self._bind(), self._keys_of(items))
+        await change.invalidate(self._bound_dispatcher(), self._keys_of(items))
 
     async def invalidate_all(self) -> None:
         """Say that any item may have changed at the source."""
-        await change.invalidate(self._bind(), None)
+        await change.invalidate(self._bound_dispatcher(), None)
 
     async def refresh(
         self, items: Iterable[Item] | None = None, *, background: bool = False
@@ -231,7 +239,9 @@ class DataLoader(Binding, Generic[Item, Value]):
         An item that fails keeps its value, and the first failure is raised once all have settled.
         Cancelling gives up the items that are still queued; the running ones land.
         """
-        await refresh(self._bind(), None if items is None else self._keys_of(items), background)
+        await refresh(
+            self._bound_dispatcher(), None if items is None else self._keys_of(items), background
+        )
 
     # Opening and closing. Entering a closed loader opens it again, empty.
 
@@ -241,10 +251,10 @@ class DataLoader(Binding, Generic[Item, Value]):
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        exit_without_loop(self, self.aclose())
+        exit_without_loop(self, self.aclose)
 
     async def __aenter__(self) -> Self:
-        self._bind(current_runtime())
+        self._bound_dispatcher(current_runtime())
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -252,12 +262,9 @@ class DataLoader(Binding, Generic[Item, Value]):
         is_idle = type(self).aclose is DataLoader.aclose and not (
             dispatcher and dispatcher.has_work()
         )
-        if is_idle or ("anyio" not in sys.modules and "trio" not in sys.modules):
+        if is_idle:
             return await self.aclose()
-        import anyio
-
-        # Their cancel scopes cancel every wait inside them, and no call may outlive this block.
-        with anyio.CancelScope(shield=True):
+        with shield():  # no call may outlive this block
             await self.aclose()
 
     async def aclose(self) -> None:

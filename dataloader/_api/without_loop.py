@@ -1,6 +1,6 @@
 """Plain `with loader:`, which runs a loader in the caller's thread."""
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Final
 
 from dataloader._api.binding import Binding
@@ -14,7 +14,7 @@ _CURES: Final = {
 
 
 def enter_without_loop(loader: Binding) -> None:
-    settings = loader._settings
+    settings = loader._options
     if find_runtime() is not None:
         raise RuntimeError(
             f"an event loop is running, which plain `with` would block: enter {settings.label} "
@@ -23,23 +23,25 @@ def enter_without_loop(loader: Binding) -> None:
     for option, cure in _CURES.items():
         if getattr(settings, option) is not None:
             raise RuntimeError(f"{option}= needs an event loop, and plain `with` has none: {cure}")
-    runtime = InlineRuntime.acquire()
+    runtime = InlineRuntime.acquire(loader)
     try:
-        loader._bind(runtime)
+        loader._bound_dispatcher(runtime)
     except BaseException:
-        runtime.release()
+        runtime.release(loader)
         raise
 
 
-def exit_without_loop(loader: Binding, closing: Coroutine[Any, Any, None]) -> None:
+def exit_without_loop(loader: Binding, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
     dispatcher = loader._live_dispatcher()
     assert dispatcher is not None
     runtime = dispatcher.runtime
     assert isinstance(runtime, InlineRuntime)
+    runtime.require_current()
     try:
-        runtime.run(closing)
+        if runtime.times_acquired(loader) == 1:  # else an outer block still uses it
+            runtime.run(close())
     finally:
-        runtime.release()
+        runtime.release(loader)
 
 
 def require_loop(loader: Binding) -> None:

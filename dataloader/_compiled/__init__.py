@@ -7,6 +7,7 @@ would always win, even when out of date. They share C layouts, so all are used o
 import os
 import sys
 import warnings
+from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import spec_from_file_location
 from zlib import crc32
@@ -32,7 +33,7 @@ def _is_usable() -> bool:
         # The build writes it last. It lists a checkout's sources, and is empty in a wheel.
         with open(os.path.join(_FOLDER, "sources"), encoding="utf-8") as listing:
             sources = [line.split() for line in listing]
-    except FileNotFoundError:
+    except OSError:
         return False
     if all(_checksum(path) == checksum for checksum, path in sources):
         return True
@@ -53,6 +54,15 @@ def _checksum(path: str) -> str | None:
         return None
 
 
-COMPILED: bool = _is_usable()
-if COMPILED:
-    sys.meta_path.insert(0, _Finder())
+def _start_using() -> bool:
+    finder = _Finder()
+    sys.meta_path.insert(0, finder)
+    try:
+        import_module("dataloader._base.counters")
+    except ImportError:  # they serve one interpreter in a process, and mod_wsgi starts several
+        sys.meta_path.remove(finder)
+        return False
+    return True
+
+
+COMPILED: bool = _is_usable() and _start_using()

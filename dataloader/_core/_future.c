@@ -21,7 +21,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *loop, *first_callback, *first_context, *more_callbacks;
     PyObject *exception, *exception_traceback, *result, *source_traceback, *cancel_message;
-#if PY_VERSION_HEX >= 0x030C0000
+#if PY_VERSION_HEX >= 0x030D0000
     PyObject *cancelled_error;
 #endif
 #if PY_VERSION_HEX >= 0x030E0000
@@ -45,11 +45,11 @@ typedef struct {
     PyObject *queue; /* the loop's deque of Handles, or None if they cannot be shared */
     Wakeup *latest;
     char debug;
-} Maker;
+} Factory;
 
 /* What our futures have after the base's fields. */
 typedef struct {
-    Maker *maker;
+    Factory *factory;
     PyObject *owner, *key;
 } Extra;
 
@@ -122,21 +122,31 @@ static int run_next(Wakeup *wakeup) {
     return status;
 }
 
-/* While it runs, its Handle stands first in the queue again. So the rest still run, and first, if a
- * callback stops the loop with an exception or turns it from inside. */
+/* Puts a new Handle for the wakeup first in the queue. The running one's context is in use. */
+static PyObject *requeue(Wakeup *wakeup) {
+    PyObject *context = PyContext_New();
+    PyObject *handle = !context ? NULL : PyObject_CallFunctionObjArgs(
+        (PyObject *)Py_TYPE(wakeup->handle), wakeup, no_arguments, wakeup->loop, context, NULL);
+    Py_XDECREF(context);
+    if (handle && status_of(PyObject_CallMethodOneArg(wakeup->queue, s_appendleft, handle)) < 0)
+        Py_CLEAR(handle);
+    return handle;
+}
+
+/* While it runs, it stands first in the queue again. So the rest still run, and first, if a callback
+ * stops the loop with an exception or turns it from inside. */
 static PyObject *wakeup_call(Wakeup *self, PyObject *arguments, PyObject *keywords) {
     if (!self->handle) Py_RETURN_NONE;
-    int stands_again = PyList_GET_SIZE(self->due) - self->next > 3;
-    if (stands_again && status_of(PyObject_CallMethodOneArg(self->queue, s_appendleft, self->handle)) < 0)
-        return NULL;
+    PyObject *requeued = NULL;
+    if (PyList_GET_SIZE(self->due) - self->next > 3 && !(requeued = requeue(self))) return NULL;
     self->depth++;
     int status = 0;
     while (status == 0 && self->next < PyList_GET_SIZE(self->due)) status = run_next(self);
     self->depth--;
-    if (status < 0) return NULL;
-    if (stands_again && (status = queue_holds(self->queue, 0, self->handle)) == 1)
+    if (status == 0 && requeued && (status = queue_holds(self->queue, 0, requeued)) == 1)
         status = status_of(PyObject_CallMethodNoArgs(self->queue, s_popleft));
-    if (!self->depth) {
+    Py_XDECREF(requeued);
+    if (status >= 0 && !self->depth) {
         Py_CLEAR(self->handle);
         Py_CLEAR(self->due);
     }
@@ -176,31 +186,31 @@ static PyTypeObject WakeupType = {
     .tp_dealloc = clear_and_free,
 };
 
-static Wakeup *new_wakeup(Maker *maker) {
+static Wakeup *new_wakeup(Factory *factory) {
     Wakeup *wakeup = (Wakeup *)WakeupType.tp_alloc(&WakeupType, 0);
     if (!wakeup) return NULL;
-    wakeup->loop = Py_NewRef(maker->loop);
-    wakeup->queue = Py_NewRef(maker->queue);
+    wakeup->loop = Py_NewRef(factory->loop);
+    wakeup->queue = Py_NewRef(factory->queue);
     if (!(wakeup->due = PyList_New(0)) ||
-        !(wakeup->handle = PyObject_CallMethodOneArg(maker->loop, s_call_soon, (PyObject *)wakeup)))
+        !(wakeup->handle = PyObject_CallMethodOneArg(factory->loop, s_call_soon, (PyObject *)wakeup)))
         Py_CLEAR(wakeup);
     return wakeup;
 }
 
-static int shares_handles(Maker *maker) {
-    return maker && maker->queue && maker->queue != Py_None && !maker->debug;
+static int shares_handles(Factory *factory) {
+    return factory && factory->queue && factory->queue != Py_None && !factory->debug;
 }
 
 /* As `loop.call_soon(callback, future, context=context)`. */
 static int wake(PyObject *future, PyObject *callback, PyObject *context) {
-    Maker *maker = EXTRA(future)->maker;
-    Wakeup *wakeup = (Wakeup *)Py_XNewRef(maker->latest);
+    Factory *factory = EXTRA(future)->factory;
+    Wakeup *wakeup = (Wakeup *)Py_XNewRef(factory->latest);
     int is_last = wakeup && wakeup->handle && !wakeup->next
-        ? queue_holds(maker->queue, -1, wakeup->handle) : 0;
+        ? queue_holds(factory->queue, -1, wakeup->handle) : 0;
     if (is_last != 1) {
-        Py_XSETREF(wakeup, is_last < 0 ? NULL : new_wakeup(maker));
+        Py_XSETREF(wakeup, is_last < 0 ? NULL : new_wakeup(factory));
         if (!wakeup) return -1;
-        Py_XSETREF(maker->latest, (Wakeup *)Py_NewRef(wakeup));
+        Py_XSETREF(factory->latest, (Wakeup *)Py_NewRef(wakeup));
     }
     Py_ssize_t size = PyList_GET_SIZE(wakeup->due);
     int failed = PyList_Append(wakeup->due, callback) < 0 ||
@@ -305,7 +315,7 @@ static PyObject *future_add_done_callback(
         base->first_context = context;
         Py_RETURN_NONE;
     }
-    PyObject *result = context && base->state != PENDING && shares_handles(EXTRA(self)->maker)
+    PyObject *result = context && base->state != PENDING && shares_handles(EXTRA(self)->factory)
         ? none_unless(wake(self, arguments[0], context) < 0)
         : call_base(base_add_done_callback, self, arguments, count, names);
     Py_XDECREF(context);
@@ -325,7 +335,7 @@ static PyObject *future_cancel(
     return cancelled;
 }
 
-static int takes(const char *signature, Py_ssize_t expected, Py_ssize_t count) {
+static int has_arguments(const char *signature, Py_ssize_t expected, Py_ssize_t count) {
     if (count != expected) PyErr_Format(PyExc_TypeError, "expected %s", signature);
     return count == expected;
 }
@@ -335,7 +345,7 @@ static PyObject *finish(PyObject *self, PyObject *value) {
     Py_CLEAR(EXTRA(self)->owner);
     Py_CLEAR(EXTRA(self)->key);
     if (base->state != PENDING) Py_RETURN_NONE;
-    if (base->more_callbacks || (base->first_callback && !shares_handles(EXTRA(self)->maker)))
+    if (base->more_callbacks || (base->first_callback && !shares_handles(EXTRA(self)->factory)))
         return PyObject_CallMethodOneArg(self, s_set_result, value);
     PyObject *callback = base->first_callback, *context = base->first_context;
     base->first_callback = base->first_context = NULL;
@@ -348,15 +358,15 @@ static PyObject *finish(PyObject *self, PyObject *value) {
 }
 
 static PyObject *future_resolve(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return takes("resolve(key, value)", 2, count) ? finish(self, arguments[1]) : NULL;
+    return has_arguments("resolve(key, value)", 2, count) ? finish(self, arguments[1]) : NULL;
 }
 
 static PyObject *future_excuse(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return takes("excuse(key, error, stand_in)", 3, count) ? finish(self, arguments[2]) : NULL;
+    return has_arguments("excuse(key, error, stand_in)", 3, count) ? finish(self, arguments[2]) : NULL;
 }
 
 static PyObject *future_reject(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    if (!takes("reject(key, error)", 2, count)) return NULL;
+    if (!has_arguments("reject(key, error)", 2, count)) return NULL;
     Py_CLEAR(EXTRA(self)->owner);
     if (BASE(self)->state != PENDING) Py_RETURN_NONE;
     /* It is read at once: a caller that has left must cause no "never retrieved" line. */
@@ -366,7 +376,7 @@ static PyObject *future_reject(PyObject *self, PyObject *const *arguments, Py_ss
 }
 
 static int future_traverse(PyObject *self, visitproc visit, void *arg) {
-    Py_VISIT(EXTRA(self)->maker);
+    Py_VISIT(EXTRA(self)->factory);
     Py_VISIT(EXTRA(self)->owner);
     Py_VISIT(EXTRA(self)->key);
     if (!PyType_HasFeature(BaseType, Py_TPFLAGS_HEAPTYPE)) Py_VISIT(Py_TYPE(self));
@@ -374,7 +384,7 @@ static int future_traverse(PyObject *self, visitproc visit, void *arg) {
 }
 
 static void clear_extra(Extra *extra) {
-    Py_CLEAR(extra->maker);
+    Py_CLEAR(extra->factory);
     Py_CLEAR(extra->owner);
     Py_CLEAR(extra->key);
 }
@@ -448,23 +458,23 @@ static PyTypeObject *new_future_type(void) {
     return (PyTypeObject *)type;
 }
 
-/* ---- The maker ---- */
+/* ---- The factory ---- */
 
-static PyObject *new_future(Maker *maker) {
+static PyObject *new_future(Factory *factory) {
     PyObject *future = allocate_future();
     if (!future) return NULL;
-    EXTRA(future)->maker = (Maker *)Py_NewRef(maker);
-    BASE(future)->loop = Py_XNewRef(maker->loop);
-    if (maker->debug) { /* __init__ then notes where it was made */
-        PyObject *keywords = Py_BuildValue("{sO}", "loop", maker->loop);
+    EXTRA(future)->factory = (Factory *)Py_NewRef(factory);
+    BASE(future)->loop = Py_XNewRef(factory->loop);
+    if (factory->debug) { /* __init__ then notes where it was made */
+        PyObject *keywords = Py_BuildValue("{sO}", "loop", factory->loop);
         if (!keywords || BaseType->tp_init(future, no_arguments, keywords) < 0) Py_CLEAR(future);
         Py_XDECREF(keywords);
     }
     return future;
 }
 
-static PyObject *maker_promise(Maker *self, PyObject *const *arguments, Py_ssize_t count) {
-    PyObject *future = takes("promise(owner, key)", 2, count) ? new_future(self) : NULL;
+static PyObject *factory_promise(Factory *self, PyObject *const *arguments, Py_ssize_t count) {
+    PyObject *future = has_arguments("promise(owner, key)", 2, count) ? new_future(self) : NULL;
     if (future) {
         EXTRA(future)->owner = arguments[0] == Py_None ? NULL : Py_NewRef(arguments[0]);
         EXTRA(future)->key = Py_NewRef(arguments[1]);
@@ -472,7 +482,7 @@ static PyObject *maker_promise(Maker *self, PyObject *const *arguments, Py_ssize
     return future;
 }
 
-static PyObject *maker_finished(Maker *self, PyObject *value) {
+static PyObject *factory_finished(Factory *self, PyObject *value) {
     PyObject *future = new_future(self);
     if (future) {
         BASE(future)->result = Py_NewRef(value);
@@ -481,10 +491,10 @@ static PyObject *maker_finished(Maker *self, PyObject *value) {
     return future;
 }
 
-static PyObject *maker_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+static PyObject *factory_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     PyObject *loop, *queue;
-    if (!PyArg_ParseTuple(arguments, "OO:Maker", &loop, &queue)) return NULL;
-    Maker *self = (Maker *)type->tp_alloc(type, 0);
+    if (!PyArg_ParseTuple(arguments, "OO:Factory", &loop, &queue)) return NULL;
+    Factory *self = (Factory *)type->tp_alloc(type, 0);
     if (self) {
         self->loop = Py_NewRef(loop);
         self->queue = Py_NewRef(queue);
@@ -492,38 +502,38 @@ static PyObject *maker_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
     return (PyObject *)self;
 }
 
-static int maker_traverse(Maker *self, visitproc visit, void *arg) {
+static int factory_traverse(Factory *self, visitproc visit, void *arg) {
     Py_VISIT(self->loop);
     Py_VISIT(self->queue);
     Py_VISIT(self->latest);
     return 0;
 }
 
-static int maker_clear(Maker *self) {
+static int factory_clear(Factory *self) {
     Py_CLEAR(self->queue);
     Py_CLEAR(self->latest);
     Py_CLEAR(self->loop);
     return 0;
 }
 
-static PyMethodDef maker_methods[] = {
-    METHOD("promise", maker_promise, METH_FASTCALL),
-    METHOD("finished", maker_finished, METH_O),
+static PyMethodDef factory_methods[] = {
+    METHOD("promise", factory_promise, METH_FASTCALL),
+    METHOD("finished", factory_finished, METH_O),
     {NULL},
 };
 
-static PyMemberDef maker_members[] = {{"debug", T_BOOL, offsetof(Maker, debug), 0, NULL}, {NULL}};
+static PyMemberDef factory_members[] = {{"debug", T_BOOL, offsetof(Factory, debug), 0, NULL}, {NULL}};
 
-static PyTypeObject MakerType = {
+static PyTypeObject FactoryType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "dataloader._core._future.Maker",
-    .tp_basicsize = sizeof(Maker),
+    .tp_name = "dataloader._core._future.Factory",
+    .tp_basicsize = sizeof(Factory),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-    .tp_new = maker_new,
-    .tp_methods = maker_methods,
-    .tp_members = maker_members,
-    .tp_traverse = (traverseproc)maker_traverse,
-    .tp_clear = (inquiry)maker_clear,
+    .tp_new = factory_new,
+    .tp_methods = factory_methods,
+    .tp_members = factory_members,
+    .tp_traverse = (traverseproc)factory_traverse,
+    .tp_clear = (inquiry)factory_clear,
     .tp_dealloc = clear_and_free,
 };
 
@@ -577,6 +587,6 @@ PyMODINIT_FUNC PyInit__future(void) {
         !(no_arguments = PyTuple_New(0)))
         return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddType(module, &MakerType) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddType(module, &FactoryType) < 0) Py_CLEAR(module);
     return module;
 }

@@ -2,7 +2,7 @@ from asyncio import AbstractEventLoop, Handle
 from collections import deque
 from typing import Any
 
-class Maker:
+class Factory:
     debug: bool
     def __init__(self, loop: AbstractEventLoop, queue: deque[Handle] | None, /) -> None: ...
     def promise(self, owner: object, key: object, /) -> Any: ...

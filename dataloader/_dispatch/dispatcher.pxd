@@ -18,7 +18,7 @@ cdef class Dispatcher:
     cdef readonly Multiplexing multiplexing
     cdef readonly Window window
     cdef readonly Admission admission
-    cdef readonly object request_data, context, settings, stage, ticker
+    cdef readonly object request_data, context, settings, stage, ticker, grace
     cdef readonly dict calls
     cdef readonly Py_ssize_t max_pending
     cdef readonly bint groups_or_weighs, is_closed

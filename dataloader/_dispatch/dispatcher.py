@@ -51,6 +51,8 @@ class Dispatcher:
         # What every load reads, where the compiled core finds it in one step.
         self.max_pending = settings.max_pending if settings.max_pending < maxsize else maxsize
         self.groups_or_weighs = settings.group_by is not None or settings.weight is not None
+        # For how long an expired value is served. With no loop, nothing could refetch it meanwhile.
+        self.grace = settings.stale_while_revalidate if runtime.has_loop else 0
         self.window = Window(settings.max_batch_size, settings.max_batch_weight)
         self.admission = Admission(settings, runtime, counters)
         self.stage: Stage | None = None
@@ -216,8 +218,6 @@ class Dispatcher:
     def divide(self, job: Job, parts: list[list[Key]], reason: str) -> list[Job]:
         """Move each part to an heir, which the caller sends on. The job ends if nothing is left."""
         heirs: dict[Key, Job] = {}
-        if job.origin is not None and len(job.waiters) > 1:  # its items were not asked in turn
-            job.note_origin(job.origin._replace(turn_of=None))
         for part in parts:
             heir = job.heir(reason)
             for key in part:

@@ -39,7 +39,7 @@ class Gate:
             rank, line, job = self._whose_turn()
             if job is None:
                 return
-            if rank == NEEDED and not is_needed(job):
+            if rank == NEEDED and not is_needed(job):  # its callback has given up on it
                 line.leave_rank(NEEDED, job)
                 continue
             if not self.admits(job):
@@ -55,7 +55,7 @@ class Gate:
             if rank in self._turns:
                 for line in self._turns[rank]:
                     job = line.first(rank)
-                    if line.other_gates_admit(self, job):
+                    if (rank == NEEDED and not is_needed(job)) or line.other_gates_admit(self, job):
                         return rank, line, job
         return 0, None, None
 

@@ -38,17 +38,23 @@ class RecordedCall:
 class Detector:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._counts: LRUCache[tuple[object, ...], int] = LRUCache(MAX_LINES)
+        # For a loader and a line: its one-item calls in turn so far, and the number of the last.
+        self._runs: LRUCache[tuple[object, ...], tuple[int, int]] = LRUCache(MAX_LINES)
         self._reported: set[tuple[str, int]] = set()
 
     def finding(self, call: RecordedCall, job: Traced) -> str | None:
         """What to tell the user, once for each line."""
         origin, line = job.origin, (call.filename, call.lineno)
-        if origin is None or origin.turn_of is None or call.reason not in _FIRST_SENDINGS:
+        if origin is None or origin.counters is None or call.reason not in _FIRST_SENDINGS:
             return None
         with self._lock:
-            key = (origin.turn_of, *line)
-            count = self._counts[key] = self._counts.get(key, 0) + 1 if len(call.items) == 1 else 0
+            key = (origin.counters, *line)
+            count, last_call = self._runs.get(key, (0, 0))
+            if len(call.items) > 1:
+                count = 0
+            elif origin.calls_before >= last_call:  # else it was asked together with that one
+                count += 1
+            self._runs[key] = count, origin.counters.batches
             if count < THRESHOLD or line in self._reported:
                 return None
             self._reported.add(line)

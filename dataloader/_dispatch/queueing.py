@@ -7,7 +7,7 @@ from dataloader._base.keys import Key, item_of
 from dataloader._core.waiters import Waiter
 from dataloader._dispatch import nesting, tasks
 from dataloader._dispatch.dispatcher import Dispatcher
-from dataloader._dispatch.job import STARTING, Job
+from dataloader._dispatch.job import FILLING, STARTING, Job
 from dataloader._dispatch.tracing import find_origin, recorders
 from dataloader.errors import LoaderClosed, Overloaded, show
 
@@ -57,9 +57,6 @@ def fetch(
         table.batch_of(key).join(key, waiter)
     if joining and not background:
         _promote(dispatcher, joining)
-    if background and new:  # full batches leave at once, and must not pass items of this moment
-        for ahead in dispatcher.window.held_foreground():
-            dispatcher.release(ahead, "idle")
     if groups is None:
         _queue(dispatcher, None, background, new, waiter)
         return len(new)
@@ -141,7 +138,7 @@ def _promote(dispatcher: Dispatcher, keys: list[Key]) -> None:
 def _new_job(dispatcher: Dispatcher, group: Hashable, background: bool) -> Job:
     job = Job(dispatcher, group, background, False)
     if recorders:
-        job.note_origin(find_origin(None if dispatcher.table.pending() else dispatcher.counters))
+        job.note_origin(find_origin(dispatcher.counters))
     return job
 
 
@@ -174,4 +171,7 @@ def _send_if_full(dispatcher: Dispatcher, job: Job) -> None:
 def _send_full(dispatcher: Dispatcher, job: Job) -> None:
     dispatcher.window.seal(job)
     job.note_reason("full")
+    if job.is_background and job.phase is FILLING:  # it must not pass the items of this moment
+        for ahead in dispatcher.window.held_foreground():
+            dispatcher.release(ahead, "idle")
     dispatcher.release(job, "full")

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from dataloader._base.checks import check_amount, check_count, check_span
 from dataloader._dispatch.gates import Gate
 from dataloader._dispatch.job import Job
+from dataloader._dispatch.nesting import is_needed
 from dataloader._runtime.protocol import Cancellable
 from dataloader._runtime.runtime import Runtime
 
@@ -116,8 +117,11 @@ class Pace(Gate):
 
     def admits(self, job: Job) -> bool:
         if self._timer is None:
-            weight = job.weight() + self._starting_weight
-            delay = self.ledger.delay(self._runtime.shared_now(), len(self._starting) + 1, weight)
+            calls, weight = 1, job.weight()
+            # With no loop, those admitted before cannot begin while a callback waits for this one.
+            if self._runtime.has_loop or not is_needed(job):
+                calls, weight = calls + len(self._starting), weight + self._starting_weight
+            delay = self.ledger.delay(self._runtime.shared_now(), calls, weight)
             if delay:
                 self._set_timer(self._runtime.call_later(delay, self.serve))
         return self._timer is None

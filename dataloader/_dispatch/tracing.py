@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Final, NamedTuple, Protocol
 
+from dataloader._base.counters import Counters
 from dataloader._base.settings import Settings
 
 _NOT_THE_USERS: Final = ("dataloader", "dataloader_adapters", "asyncio", "contextlib")
@@ -15,8 +16,10 @@ _NOT_THE_USERS: Final = ("dataloader", "dataloader_adapters", "asyncio", "contex
 class Origin(NamedTuple):
     filename: str
     lineno: int
-    turn_of: object = None
-    """Stands for the loader, if that had nothing else pending: this load came after the others."""
+    counters: Counters | None = None
+    """The loader's, which also stand for it."""
+    calls_before: int = 0
+    """How many calls the loader had begun by then."""
 
 
 class Traced(Protocol):
@@ -34,16 +37,27 @@ on_build: Final[list[Callable[[Any], object]]] = []
 asked_from: Final[ContextVar[Origin | None]] = ContextVar("dataloader_origin", default=None)
 
 
-def find_origin(turn_of: object = None) -> Origin:
-    origin = asked_from.get()
-    if origin is not None:
-        return origin._replace(turn_of=turn_of)
+def find_origin(counters: Counters | None = None) -> Origin:
+    filename, lineno = (asked_from.get() or _users_line())[:2]
+    return Origin(filename, lineno, counters, 0 if counters is None else counters.batches)
+
+
+def _users_line() -> Origin:
     frame: FrameType | None = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_USERS:
+    while frame is not None and _is_plumbing(frame):
         frame = frame.f_back
-    if frame is None:
-        return Origin("<unknown>", 0)
-    return Origin(frame.f_code.co_filename, frame.f_lineno, turn_of)
+    return (
+        Origin("<unknown>", 0)
+        if frame is None
+        else Origin(frame.f_code.co_filename, frame.f_lineno)
+    )
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    if str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_THE_USERS:
+        return True
+    is_asking = frame.f_code.co_name in ("load", "load_many", "load_or_value")
+    return is_asking and hasattr(frame.f_locals.get("self"), "_engine_load")  # a subclass's
 
 
 def short_path(filename: str) -> str:

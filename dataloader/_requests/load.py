@@ -42,7 +42,7 @@ def load(dispatcher: Dispatcher, key: Key, bare: bool) -> Any:
 def _stale_or_missing(dispatcher: Dispatcher, key: Key) -> Any:
     if key not in dispatcher.table.cache.values:
         return ABSENT
-    found, _, stale = dispatcher.table.split([key], dispatcher.settings.stale_while_revalidate)
+    found, _, stale = dispatcher.table.split([key], dispatcher.grace)
     _revalidate(dispatcher, stale)
     return found.get(key, ABSENT)
 
@@ -62,7 +62,7 @@ def load_many(
         if values is not None:
             dispatcher.counters.hits += len(keys)
             return dispatcher.runtime.finished(values)
-        found, absent, stale = table.split(keys, dispatcher.settings.stale_while_revalidate)
+        found, absent, stale = table.split(keys, dispatcher.grace)
         # Its keys are the distinct misses, and it has room for their values already.
         outcomes = dict.fromkeys(absent)
     except TypeError:

@@ -15,6 +15,7 @@ from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._requests.stream import Inbox
 from dataloader._runtime.protocol import Task
 from dataloader._runtime.runtime import Signal
+from dataloader._runtime.shield import shield
 from dataloader.errors import LoaderClosed
 
 # The turns of the loop without a new item after which an async input counts as stalled.
@@ -111,7 +112,8 @@ class Reader:
         """Until then, the input is in use and its owner cannot close it."""
         runtime = self._dispatcher.runtime
         while self._task is not None and runtime.has_loop and runtime.is_current():
-            await self._room_made.wait()
+            with shield():
+                await self._room_made.wait()
 
     def _task_ended(self, task: object) -> None:
         self._task = None
@@ -160,7 +162,7 @@ class Reader:
         dispatcher, key = self._dispatcher, self._key_of(item)
         if dispatcher.is_closed:
             raise self._closed_error()
-        table, grace = dispatcher.table, dispatcher.settings.stale_while_revalidate
+        table, grace = dispatcher.table, dispatcher.grace
         self._room -= 1
         self._read_since_held = self._read_since_held + 1 if self._held else 0
         if self._read_since_held > LONGEST_HOLD * self._ahead:

@@ -94,10 +94,9 @@ class Request:
     def waits_in(self, job: Job, key: Key) -> bool:
         return self.caller is not None and job.has(key, self)
 
-    def urgent_tasks(self) -> Iterator[Task]:
+    def urgent_tasks(self) -> Iterator[Task | None]:
         for job in () if self.caller is None else nesting.reached_from(self.caller.job):
-            if job.call is not None and job.call.task is not None:
-                yield job.call.task
+            yield None if job.call is None else job.call.task
 
 
 class Single(Request):

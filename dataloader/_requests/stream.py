@@ -46,7 +46,7 @@ class Inbox:
     def ask(self, keys: list[Key], items: dict[Key, list[Any]]) -> None:
         """Load these keys, and report each as all of its `items`."""
         dispatcher = self.dispatcher
-        grace = dispatcher.settings.stale_while_revalidate
+        grace = dispatcher.grace
         found, absent, stale = dispatcher.table.split(keys, grace)
         feed = Feed(self, list(dict.fromkeys(absent)), self._caller, items)
         fetch_counted(feed, len(keys) - len(absent), len(absent), stale, self._background)

@@ -4,7 +4,7 @@ from dataloader._runtime.runtime cimport Runtime
 cdef object _get_running_loop
 
 cdef class AsyncioRuntime(Runtime):
-    cdef object _loop, _ready, _maker
+    cdef object _loop, _ready, _factory
     cdef bint _compares_threads
 
     cpdef bint is_current(self) except -1

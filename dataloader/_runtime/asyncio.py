@@ -16,9 +16,9 @@ from dataloader._runtime.protocol import Promise, Task, Watcher
 from dataloader._runtime.runtime import Runtime
 
 try:
-    from dataloader._core._future import Maker
+    from dataloader._core._future import Factory
 except ImportError:
-    from dataloader._runtime.promises import Maker  # type: ignore[assignment]
+    from dataloader._runtime.promises import Factory  # type: ignore[assignment]
 
 Result = TypeVar("Result")
 
@@ -36,10 +36,12 @@ class AsyncioRuntime(Runtime):
         # On Python 3.11, asking for the running loop is a system call. Comparing threads is not.
         self._compares_threads = is_standard and sys.version_info < (3, 12)
         queues_as_usual = type(loop).call_soon is asyncio.BaseEventLoop.call_soon
-        maker = self._maker = Maker(loop, self._ready if queues_as_usual else None)
+        factory = self._factory = Factory(loop, self._ready if queues_as_usual else None)
         # A clock in Python may be a test's virtual one. uvloop's stands still while the loop does.
         now = loop.time if inspect.isfunction(type(loop).time) else time.monotonic
-        Runtime.__init__(self, now, loop.call_soon, loop.call_later, maker.promise, maker.finished)
+        Runtime.__init__(
+            self, now, loop.call_soon, loop.call_later, factory.promise, factory.finished
+        )
 
     def is_current(self) -> bool:
         if self.has_ended:
@@ -55,7 +57,7 @@ class AsyncioRuntime(Runtime):
         return self.has_ended or bool(self._loop.is_closed())
 
     def note_new_loader(self) -> None:
-        self._maker.debug = bool(self._loop.get_debug())
+        self._factory.debug = bool(self._loop.get_debug())
 
     def patience(self) -> int:
         # When nothing else is ready to run, no caller is on its way, unless from another thread.

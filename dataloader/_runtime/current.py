@@ -10,11 +10,6 @@ from typing import Final
 from dataloader._runtime.asyncio import AsyncioRuntime, running_loop
 from dataloader._runtime.runtime import Runtime
 
-THREAD_HINT: Final = (
-    "strawberry_django.field runs a plain resolver in another thread: there, use "
-    "strawberry.field or `async def`"
-)
-
 binding_lock: Final = threading.Lock()
 _latest = threading.local()
 _all: weakref.WeakSet[Runtime] = weakref.WeakSet()
@@ -23,12 +18,22 @@ _all: weakref.WeakSet[Runtime] = weakref.WeakSet()
 _inherited: list[object] = []
 
 
+def thread_hint() -> str:
+    """The likeliest reason that a load came from an unexpected thread, to end a message with."""
+    if "strawberry_django" not in sys.modules:
+        return ""
+    return (
+        ". strawberry_django.field runs a plain resolver in another thread: there, use "
+        "strawberry.field or `async def`"
+    )
+
+
 def current_runtime() -> Runtime:
     runtime = find_runtime()
     if runtime is None:
         raise RuntimeError(
             "no loop is running, so the loader cannot load: in synchronous code, enter it with "
-            f"`with loader:`, or share it among threads as BlockingLoader(loader). {THREAD_HINT}"
+            f"`with loader:`, or share it among threads as BlockingLoader(loader){thread_hint()}"
         )
     return runtime
 

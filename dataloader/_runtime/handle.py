@@ -7,14 +7,15 @@ from typing import Any, Final, Generic, NoReturn, Protocol, Self, TypeVar
 from dataloader._base.keys import Key
 from dataloader._core.waiters import PlainWaiter
 from dataloader._runtime.asyncio import running_loop
-from dataloader._runtime.current import THREAD_HINT
+from dataloader._runtime.current import thread_hint
 from dataloader._runtime.protocol import PromiseOwner, Watcher
+from dataloader.errors import USER_ERRORS, logger
 
 Value = TypeVar("Value", covariant=True)
 
 ONLY_LOADS: Final = (
-    "with no event loop, a coroutine can await only loads: to wait for several, use load_many "
-    "in place of asyncio.gather"
+    "with no event loop, a coroutine can await only loads. Do other work with plain calls, and "
+    "to wait for several loads, use load_many in place of asyncio.gather"
 )
 
 
@@ -95,7 +96,7 @@ class Handle(PlainWaiter, Generic[Value]):
     def get_loop(self) -> NoReturn:
         raise RuntimeError(
             f"asyncio cannot wait for a load that was made inside plain `with`; {ONLY_LOADS}. "
-            f"Under an event loop, use `async with`. {THREAD_HINT}"
+            f"Under an event loop, use `async with`{thread_hint()}"
         )
 
     # The engine settles it.
@@ -115,4 +116,11 @@ class Handle(PlainWaiter, Generic[Value]):
         if self._callbacks is not None:
             callbacks, self._callbacks = self._callbacks, None
             for callback in callbacks:
-                self._runner.run_soon(callback, self)
+                self._runner.run_soon(self._call_back, callback)
+
+    def _call_back(self, callback: Callable[[Any], object]) -> None:
+        # It runs inside whichever `result()` is waiting, and that load must not get its error.
+        try:
+            callback(self)
+        except USER_ERRORS:
+            logger.exception("the done callback %r raised", callback)

@@ -7,23 +7,43 @@ wait for it.
 
 import heapq
 import itertools
+import operator
+import re
 import threading
 import time
 from asyncio import CancelledError
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, Final
 
-from dataloader._runtime.current import THREAD_HINT
+from dataloader._runtime.current import thread_hint
 from dataloader._runtime.handle import ONLY_LOADS, Handle
 from dataloader._runtime.protocol import Cancellable, Promise, Task, Watcher
 from dataloader._runtime.runtime import Runtime
 from dataloader.errors import LoadCycle, show
 
+SPARE_FRAMES: Final = 40
+
 # By the id that `threading` gives, which under gevent is the greenlet's.
 _by_thread: Final[dict[int, "InlineRuntime"]] = {}
+
+
+def _require_stack_room() -> None:
+    """Fail in the callback, and not halfway through one of the engine's changes."""
+    try:
+        _descend(SPARE_FRAMES)
+    except RecursionError:
+        raise RecursionError(
+            "too many plain callbacks wait for each other on this thread's stack: make them "
+            "`async def`, and await the loads"
+        ) from None
+
+
+def _descend(frames: int) -> None:
+    if frames:
+        operator.call(_descend, frames - 1)  # by way of C, which has a limit of its own
 
 
 class _Task:
@@ -89,24 +109,37 @@ class InlineRuntime(Runtime):
         super().__init__(time.monotonic, self.run_soon, self._call_later, promise, self._finished)
         self.has_loop = False
         self._thread = threading.get_ident()
-        self._users = 0
+        # How many `with` blocks each loader is in, by its id.
+        self._entries: Counter[int] = Counter()
         self._chores: deque[Callable[[], object]] = deque()
         self._ready: OrderedDict[Any, None] = OrderedDict()
         self._timers: list[tuple[float, int, _Timer]] = []
         self._order = itertools.count()
 
     @classmethod
-    def acquire(cls) -> "InlineRuntime":
+    def acquire(cls, user: object) -> "InlineRuntime":
         """This thread's. It lasts until each who acquired it has released it."""
         runtime = _by_thread.get(threading.get_ident())
         if runtime is None:
             runtime = _by_thread[threading.get_ident()] = cls()
-        runtime._users += 1
+        runtime._entries[id(user)] += 1
         return runtime
 
-    def release(self) -> None:
-        self._users -= 1
-        if not self._users:
+    def times_acquired(self, user: object) -> int:
+        return self._entries[id(user)]
+
+    def require_current(self) -> None:
+        if not self.is_current():
+            raise RuntimeError(
+                "a loader inside `with loader:` belongs to the thread that entered it: share one "
+                f"among threads as BlockingLoader(loader){thread_hint()}"
+            )
+
+    def release(self, user: object) -> None:
+        self._entries[id(user)] -= 1
+        if not self._entries[id(user)]:
+            del self._entries[id(user)]
+        if not self._entries:
             while self._ready:  # such as the reader of a stream that was left
                 task, _ = self._ready.popitem(False)
                 task.cancel()
@@ -134,32 +167,33 @@ class InlineRuntime(Runtime):
         ended.result()
 
     def run_until(self, is_done: Callable[[], bool], watcher: Watcher | None) -> None:
-        if not self.is_current():
-            raise RuntimeError(
-                "a load inside `with loader:` belongs to the thread that entered it: share a "
-                f"loader among threads as BlockingLoader(loader). {THREAD_HINT}"
-            )
+        self.require_current()
         if watcher is not None:
             watcher.awaited()
+            _require_stack_room()
         while self._chores or not is_done():
             if self._chores:
                 self._chores.popleft()()
-            elif self._timers and (not self._ready or self._timers[0][0] <= self.now()):
+            elif self._timers and self._timers[0][0] <= self.now():
                 self._run_timer()
-            elif self._ready:
-                self._take_task(watcher).step()
+            elif (task := self._next_task(watcher)) is not None:
+                del self._ready[task]
+                task.step()
+            elif self._timers:
+                self._run_timer()
             else:
                 raise LoadCycle(
                     "this load can never be answered: a plain callback that it depends on is "
                     "itself waiting, further up this thread's stack"
                 )
 
-    def _take_task(self, watcher: Watcher | None) -> Any:
+    def _next_task(self, watcher: Watcher | None) -> Any:
+        awaits_timer = False
         for task in () if watcher is None else watcher.urgent_tasks():
             if task in self._ready:
-                del self._ready[task]
                 return task
-        return self._ready.popitem(False)[0]
+            awaits_timer |= task is None
+        return None if awaits_timer and self._timers else next(iter(self._ready), None)
 
     def _run_timer(self) -> None:
         due, _, timer = self._timers[0]
@@ -199,11 +233,7 @@ class InlineRuntime(Runtime):
         return _Task(self._ready, work, context)
 
     def explain(self, error: BaseException) -> BaseException:
-        if (
-            type(error) is RuntimeError
-            and "event loop" in str(error)
-            and ONLY_LOADS not in str(error)
-        ):
+        if type(error) is RuntimeError and re.search("no (running|current) event loop", str(error)):
             clearer = RuntimeError(f"{ONLY_LOADS} ({error})")
             clearer.__cause__ = error
             return clearer

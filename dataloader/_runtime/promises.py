@@ -63,7 +63,7 @@ class WatchedPromise(Promise):
         return removed
 
 
-class Maker:
+class Factory:
     """Makes the futures of one loop."""
 
     debug = False

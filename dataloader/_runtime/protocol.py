@@ -44,5 +44,5 @@ class Watcher(PromiseOwner, Protocol):
 
     def unawaited(self) -> None: ...
 
-    def urgent_tasks(self) -> Iterable[Task]:
-        """The tasks that must run for the promise to be kept."""
+    def urgent_tasks(self) -> Iterable[Task | None]:
+        """The tasks that must run for the promise to be kept. `None` is one that is not due yet."""

@@ -19,7 +19,7 @@ async def test_a_subclass_may_override_mix_in_and_keep_attributes(source):
     class Counting(DataLoader[int, str], abc.ABC):
         def __init__(self):
             super().__init__(source)
-            self.asked, self._cache = [], "its own"
+            self.asked, self._table, self._settings = [], "its own", None
 
         def load(self, item):
             self.asked.append(item)
@@ -27,7 +27,7 @@ async def test_a_subclass_may_override_mix_in_and_keep_attributes(source):
 
     loader = Counting()
     assert [await loader.load(1), await DataLoader.load(loader, item=1)] == ["v1", "v1"]
-    assert (loader.asked, loader._cache, weakref.ref(loader)()) == ([1], "its own", loader)
+    assert (loader.asked, loader._table, weakref.ref(loader)()) == ([1], "its own", loader)
 
 
 async def test_a_subclass_that_skips_init_gets_an_error():

@@ -256,3 +256,24 @@ def test_a_million_loads_leave_no_reference_and_no_memory():
         assert later_blocks - blocks < 500
 
     asyncio.run(main())
+
+
+def test_a_callback_that_turns_the_loop_from_inside_lets_the_others_run():
+    def turn_from_inside(future):
+        loop.call_soon(order.append, "inner")
+        while loop._ready:  # as nest_asyncio does
+            loop._ready.popleft()._run()
+        order.append("outer")
+        for _ in range(3):  # the outer turn has counted its handles already
+            loop.call_soon(loop.stop)
+
+    async def prepare():
+        kind = Ours()
+        for callback in (turn_from_inside, lambda _: order.append(2), lambda _: order.append(3)):
+            kind.finished(None).add_done_callback(callback)
+
+    loop, order = asyncio.new_event_loop(), []
+    loop.create_task(prepare())
+    loop.run_forever()
+    loop.close()
+    assert order == [2, 3, "inner", "outer"]

@@ -103,3 +103,32 @@ for _ in range(3):
 def test_the_debug_setting_warns_once_a_line(tmp_path, setting, warnings):
     output = run_python("-c", PROGRAM, cwd=tmp_path, DATALOADER_DEBUG=setting)
     assert output.count("N+1: <string>:6") == warnings
+
+
+async def test_it_is_found_while_another_item_is_pending(open_loader, source, held):
+    class Traced(DataLoader):
+        def load(self, item):
+            return super().load(item)
+
+    async def request_data(items, emit):
+        await (held if items == ["slow"] else source)(items, emit)
+
+    async with Traced(request_data) as loader:
+        await start(lambda: loader.load("slow"))
+        with testing.record() as calls:
+            for item in range(5):
+                _, line = await loader.load(item), here()
+    with pytest.raises(AssertionError, match=rf"test_testing\.py:{line} "):
+        calls.assert_no_n_plus_one()
+
+
+def test_clear_all_passes_over_a_loader_whose_constructor_failed(tmp_path):
+    program = """
+import dataloader
+try:
+    dataloader.DataLoader(None)
+except TypeError:
+    dataloader.testing.clear_all()
+    print("cleared")
+"""
+    assert run_python("-c", program, cwd=tmp_path) == "cleared\n"

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from types import SimpleNamespace
 
 import pytest
@@ -220,3 +221,56 @@ def test_a_resource_is_closed_with_the_loader():
     with users:
         assert (users(1).result(), closed) == ("pool", [])
     assert closed == [True]
+
+
+@pytest.mark.parametrize("options", [{"retry": Retry()}, {"rate": Rate(calls=1)}])
+def test_a_callback_that_waits_for_a_timer_starts_nothing_that_needs_it(time, options):
+    def asks(below):
+        return lambda items, emit: emit(1, below.load(1).result())
+
+    source = Plain(OSError()) if "retry" in options else Plain()
+    with (
+        DataLoader(source, **options) as rows,
+        DataLoader(asks(rows)) as middle,
+        DataLoader(asks(middle)) as top,
+    ):
+        if "rate" in options:
+            rows.load(0).result()
+        assert [each.result() for each in [middle.load(1), top.load(1)]] == ["v1", "v1"]
+
+
+def test_a_stale_value_is_fetched_again_at_once(time):
+    source = Plain()
+    with DataLoader(source, ttl=1, stale_while_revalidate=100) as loader:
+        for _ in range(2):
+            loader.load(1).result()
+            time.sleep(2)
+    assert source.batches == [[1], [1]]
+
+
+def test_a_done_callbacks_error_is_logged_and_reaches_no_load(caplog):
+    with DataLoader(Plain()) as loader:
+        loader.load(1).add_done_callback(lambda handle: 1 / 0)
+        assert loader.load(2).result() == "v2"
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_too_deep_a_chain_of_plain_callbacks_fails_cleanly():
+    def depth(items, emit):
+        emit(items[0], items[0] and 1 + loader.load(items[0] - 1).result())
+
+    with DataLoader(depth) as loader:
+        with pytest.raises(RecursionError, match="async def"):
+            loader.load(5_000).result()
+        assert (loader.load(3).result(), loader.stats().running) == (3, 0)
+
+
+def test_a_call_sees_the_context_of_the_block_and_an_inner_block_closes_nothing():
+    tenant = ContextVar("tenant")
+    loader = DataLoader(lambda items, emit: emit(1, tenant.get()))
+    for name in ("first", "second"):
+        tenant.set(name)
+        with loader:
+            with loader:
+                pass
+            assert loader.load(1).result() == name
