@@ -10,8 +10,9 @@ from django.db.models import Expression, Manager, Model, OuterRef, QuerySet, Sub
 
 from dataloader import DataLoader, LoaderOptions
 from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Slice, page_arguments
-from dataloader_adapters.django._items import Refused, identifier
-from dataloader_adapters.django._loader import MISSING, QuerysetLoader, own_option
+from dataloader_adapters._refusing import Refused
+from dataloader_adapters.django._items import identifier
+from dataloader_adapters.django._loader import MISSING, own_option, queryset_loader
 from dataloader_adapters.django._ordering import total_order
 from dataloader_adapters.django._pages import Pages
 from dataloader_adapters.django._relationships import Relationship
@@ -75,7 +76,7 @@ def paged(
         try:
             pages.pager.window(page, pages.fits)
         except (TypeError, ValueError) as error:
-            return Refused(type(error), str(error), repr(page))
+            return Refused.of(page, error)
         parent = parent_of(page.parent_key)
         return parent if isinstance(parent, Refused) else (parent, page_arguments(page))
 
@@ -88,7 +89,7 @@ def paged(
         return {each: found.get(each[0]) or pages.pager.slice(window, []) for each in asked}
 
     settings["group_by"] = lambda page: (page_arguments(page), group_of(page))
-    return QuerysetLoader(identify, fetch, lambda: MISSING, related.label, settings)
+    return queryset_loader(identify, fetch, lambda: MISSING, related.label, settings)
 
 
 def aggregate(
@@ -117,7 +118,7 @@ def aggregate(
 
     settings = dict(options)
     identify = identifier(rows.item_fields, related.label, own_option(settings, "key"))
-    return QuerysetLoader(identify, fetch, lambda: default, related.label, settings)
+    return queryset_loader(identify, fetch, lambda: default, related.label, settings)
 
 
 def _ungrouped(queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
@@ -145,7 +146,7 @@ def _rows_by(queryset: QuerySet[Any, Any], field: str | tuple[str, ...]) -> tupl
 
 def _list_each(rows: Rows, label: str, options: dict[str, Any]) -> DataLoader[Any, Any]:
     identify = identifier(rows.item_fields, label, own_option(options, "key"))
-    return QuerysetLoader(identify, rows.grouped, list, label, options)
+    return queryset_loader(identify, rows.grouped, list, label, options)
 
 
 def _one_each(
@@ -161,4 +162,4 @@ def _one_each(
         return found
 
     identify = identifier(rows.item_fields, label, own_option(options, "key"))
-    return QuerysetLoader(identify, fetch, lambda: absent, label, options)
+    return queryset_loader(identify, fetch, lambda: absent, label, options)

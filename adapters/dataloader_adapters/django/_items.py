@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import re
 import reprlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,7 +13,8 @@ from uuid import UUID
 from django.conf import settings
 from django.db import models
 
-UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+from dataloader_adapters._refusing import UNSENDABLE_TEXT, Refused
+
 _MAX_DECIMAL_DIGITS = 1000  # on each side of the point: PostgreSQL's largest precision
 
 # The first that a field is an instance of, what it takes, and what Python counts as that too.
@@ -34,18 +33,6 @@ _TYPES: list[tuple[type, tuple[type, ...], tuple[type, ...]]] = [
     (models.DurationField, (timedelta,), ()),
     (models.BinaryField, (bytes,), ()),
 ]
-
-
-@dataclass(frozen=True)
-class Refused:
-    """The identity of an item that fails. It keeps `7.0` from sharing the fate of `7`."""
-
-    error_type: type[Exception]
-    message: str
-    text: str = field(repr=False)  # in full, as the message abbreviates it
-
-    def error(self) -> Exception:
-        return self.error_type(self.message)
 
 
 def is_built_in(column: models.Field[Any, Any]) -> bool:
@@ -120,7 +107,7 @@ def _sendable(column: models.Field[Any, Any], item: Any) -> Hashable:
             raise ValueError("the column has no time zone")
         item = item.astimezone(UTC)  # PostgreSQL refuses an offset of 16 hours or more
     prepared = column.get_prep_value(item)
-    if isinstance(prepared, str) and UNSENDABLE.search(prepared):
+    if isinstance(prepared, str) and UNSENDABLE_TEXT.search(prepared):
         raise ValueError("it has a NUL or a surrogate")
     if isinstance(prepared, float) and math.isnan(prepared):
         raise ValueError("it is not a number")
@@ -136,4 +123,4 @@ def fits_a_numeric(value: Decimal) -> bool:
 
 
 def _refuse(error_type: type[Exception], problem: str, item: object) -> Refused:
-    return Refused(error_type, f"{problem}: {reprlib.repr(item)}", repr(item))
+    return Refused.of(item, error_type(f"{problem}: {reprlib.repr(item)}"))

@@ -1,13 +1,13 @@
-"""What the five loaders share: a bad item fails alone, and is refused wherever it is given."""
+"""What the five loaders share: a callback that fetches the good items and fails the bad ones."""
 
 import reprlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeAlias
 
-from dataloader import DataLoader, Emit
+from dataloader import Emit
+from dataloader_adapters._refusing import Refused, RowLoader, with_default_name
 from dataloader_adapters.django._callback import orm_callback
-from dataloader_adapters.django._items import Refused
 from dataloader_adapters.django._rows import Fail
 
 MISSING: Any = object()
@@ -23,43 +23,15 @@ def own_option(options: dict[str, Any], name: str) -> Callable[[Any], Any] | Non
     return function  # type: ignore[no-any-return]
 
 
-class QuerysetLoader(DataLoader[Any, Any]):
-    def __init__(
-        self,
-        identify: Callable[[Any], Hashable],
-        fetch: Fetch,
-        absent: Callable[[], Any],
-        label: str,
-        options: dict[str, Any],
-    ) -> None:
-        # A store needs a name that was chosen: two loaders on one field may differ in their filter.
-        name = label if options.get("store") is None else None
-        request_data = partial(_request_data, identify, orm_callback(fetch), absent)
-        super().__init__(request_data, **{"name": name, **options, "key": identify})
-        self._identity_of = identify
-
-    def prime(self, item: Any, value: Any, *, force: bool = False) -> None:
-        self._accept([item])
-        super().prime(item, value, force=force)
-
-    def clear(self, item: Any) -> None:
-        self._accept([item])
-        super().clear(item)
-
-    async def invalidate(self, items: Iterable[Any]) -> None:
-        """As `DataLoader.invalidate`. The good items are invalidated before a bad one raises."""
-        if isinstance(items, (str, bytes)):
-            return await super().invalidate(items)  # which refuses them
-        items = list(items)
-        await super().invalidate(
-            [item for item in items if not isinstance(self._identity_of(item), Refused)]
-        )
-        self._accept(items)
-
-    def _accept(self, items: list[Any]) -> None:
-        for identity in map(self._identity_of, items):
-            if isinstance(identity, Refused):
-                raise identity.error()
+def queryset_loader(
+    identify: Callable[[Any], Hashable],
+    fetch: Fetch,
+    absent: Callable[[], Any],
+    label: str,
+    options: dict[str, Any],
+) -> RowLoader:
+    request_data = partial(_request_data, identify, orm_callback(fetch), absent)
+    return RowLoader(request_data, identify, with_default_name(label, options))
 
 
 async def _request_data(
@@ -70,7 +42,7 @@ async def _request_data(
     emit: Emit[Any, Any],
 ) -> None:
     by_identity = dict(zip(map(identify, items), items, strict=True))
-    errors = {each: each.error() for each in by_identity if isinstance(each, Refused)}
+    errors = {each: each.error for each in by_identity if isinstance(each, Refused)}
     asked = {
         each: item for each, item in by_identity.items() if each is not None and each not in errors
     }

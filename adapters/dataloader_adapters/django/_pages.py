@@ -16,7 +16,8 @@ from django.db.models.functions import Cast, DenseRank
 from django.db.models.lookups import Exact, GreaterThan, IsNull, LessThan
 
 from dataloader_adapters._paging import Pager, Slice, SortKey, Window
-from dataloader_adapters.django._items import UNSENDABLE, fits_a_numeric
+from dataloader_adapters._refusing import UNSENDABLE_TEXT
+from dataloader_adapters.django._items import fits_a_numeric
 from dataloader_adapters.django._ordering import reverse, sort_terms
 from dataloader_adapters.django._relationships import Relationship
 from dataloader_adapters.django._rows import Selection, take
@@ -139,7 +140,7 @@ def _fits(field: models.Field[Any, Any], value: object, *, typeless: bool) -> bo
         return type(value) in (str, float, bytes)
     if is_integer:  # an expression that Django calls an integer may be any number to the database
         return type(value) is float or (type(value) is Decimal and fits_a_numeric(value))
-    if type(value) is not str or UNSENDABLE.search(value):
+    if type(value) is not str or UNSENDABLE_TEXT.search(value):
         return False
     try:
         parsed = _PARSERS.get(field.get_internal_type(), str)(value)

@@ -12,6 +12,7 @@ from sqlalchemy.sql.base import ExecutableOption
 
 from dataloader import DataLoader, LoaderOptions
 from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Pager, Slice, page_arguments
+from dataloader_adapters._refusing import with_default_name
 from dataloader_adapters.sqlalchemy._items import Items
 from dataloader_adapters.sqlalchemy._lookups import MISSING, KeyLookup, Lookup, PageLookup
 from dataloader_adapters.sqlalchemy._origin import Origin, Related, model_origin, primary_key
@@ -141,9 +142,7 @@ class _Parts:
         self.origin = origin
         self.database: Database = database(source, origin.mapper, options)
         self.items = Items(columns, self.database.dialect, options.get("key"), composite=composite)
-        # A store needs a name that was chosen: two loaders on one column may differ in `where`.
-        default_name = (name or str(self.items)) if options.get("store") is None else None
-        self._options = {"name": default_name, **options}
+        self._options = with_default_name(name or str(self.items), options)
 
     @classmethod
     def of_model(
@@ -173,7 +172,7 @@ class _Parts:
         return self.loader(KeyLookup(self.items, self.origin.mapper, fetch, value))
 
     def loader(self, lookup: Lookup) -> DataLoader[Any, Any]:
-        return self.database.loader(lookup, {**self._options, "key": lookup.identity})
+        return self.database.loader(lookup, self._options)
 
 
 def _listed(order_by: Order) -> Sequence[Any]:

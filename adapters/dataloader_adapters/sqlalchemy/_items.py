@@ -2,29 +2,16 @@
 
 import reprlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from sqlalchemy import Dialect
 from sqlalchemy.orm import QueryableAttribute
 
+from dataloader_adapters._refusing import Refused
 from dataloader_adapters.sqlalchemy._values import Values
 
 # One for each column.
 Parameters: TypeAlias = tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Refused:
-    """The identity of an item that fails. It keeps `7.0` from sharing the fate of `7`."""
-
-    error: Exception = field(compare=False)
-    item_type: type
-    text: str
-
-    @classmethod
-    def of(cls, item: object, error: Exception) -> "Refused":
-        return cls(error, type(item), repr(item))
 
 
 class Items:

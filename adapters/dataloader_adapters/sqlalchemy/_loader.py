@@ -1,4 +1,4 @@
-"""The loaders themselves: what they add to `DataLoader`."""
+"""What the loaders on an async source add to a `RowLoader`."""
 
 import asyncio
 import reprlib
@@ -7,43 +7,13 @@ from contextlib import aclosing
 from typing import Any, NoReturn, TypeAlias
 
 from dataloader import DataLoader, Emit, State, View
-from dataloader_adapters.sqlalchemy._items import Refused
+from dataloader_adapters._refusing import RowLoader
 from dataloader_adapters.sqlalchemy._lookups import Lookup
-from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
+from dataloader_adapters.sqlalchemy._sharing import Sharing, uninterrupted
 
 Callback: TypeAlias = Callable[[list[Any], Emit[Any, Any]], object]
 
 _ABSENT: Any = object()
-
-
-class RowLoader(DataLoader[Any, Any]):
-    """Refuses to change an item that `load` would refuse, as that would silently do nothing."""
-
-    def __init__(self, request_data: Callback, lookup: Lookup, options: dict[str, Any]) -> None:
-        super().__init__(request_data, **options)
-        self._row_lookup = lookup
-
-    def prime(self, item: Any, value: Any, *, force: bool = False) -> None:
-        self._require_loadable(item)
-        super().prime(item, value, force=force)
-
-    def clear(self, item: Any) -> None:
-        self._require_loadable(item)
-        super().clear(item)
-
-    async def invalidate(self, items: Iterable[Any]) -> None:
-        """As `DataLoader.invalidate`. The good items are invalidated before a bad one raises."""
-        if isinstance(items, (str, bytes)):
-            return await super().invalidate(items)  # which refuses them
-        identities = [(item, self._row_lookup.identity(item)) for item in items]
-        await super().invalidate([item for item, it in identities if not isinstance(it, Refused)])
-        for item, _ in identities:
-            self._require_loadable(item)
-
-    def _require_loadable(self, item: Any) -> None:
-        identity = self._row_lookup.identity(item)
-        if isinstance(identity, Refused):
-            raise identity.error
 
 
 class AsyncRowLoader(RowLoader):
@@ -60,7 +30,8 @@ class SessionLoader(AsyncRowLoader):
     def __init__(
         self, request_data: Callback, lookup: Lookup, sharing: Sharing, options: dict[str, Any]
     ) -> None:
-        super().__init__(request_data, lookup, {"max_concurrency": sharing.limiter, **options})
+        options = {"max_concurrency": sharing.limiter, **options}
+        super().__init__(request_data, lookup.identity, options)
 
     async def aclose(self) -> None:
         """Close, and wait for a running statement even if cancelled: the session is left free."""
@@ -81,8 +52,9 @@ class GuardedLoader(SessionLoader):
         self, request_data: Callback, lookup: Lookup, sharing: Sharing, options: dict[str, Any]
     ) -> None:
         super().__init__(request_data, lookup, sharing, options)
+        self._row_lookup = lookup
         self._sharing = sharing
-        self._stand_in_options = {name: options.get(name) for name in ("name", "key", "on_missing")}
+        self._stand_in_options = {name: options.get(name) for name in ("name", "on_missing")}
 
     def load(self, item: Any) -> asyncio.Future[Any]:
         if self._sharing.held_by_caller:
@@ -143,7 +115,7 @@ class GuardedLoader(SessionLoader):
             self._row_lookup.settle_unsendable(items, emit)
 
         options: dict[str, Any] = self._stand_in_options
-        stand_in = DataLoader[Any, Any](request_data, **options)
+        stand_in = DataLoader[Any, Any](request_data, key=self._row_lookup.identity, **options)
         for item in items:
             value = self.peek(item, _ABSENT)
             if value is not _ABSENT:

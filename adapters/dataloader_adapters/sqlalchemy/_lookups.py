@@ -12,7 +12,8 @@ from sqlalchemy.orm import Mapper, Session
 
 from dataloader import Emit
 from dataloader_adapters._paging import Page, Pager, SortKey, Window, page_arguments
-from dataloader_adapters.sqlalchemy._items import Items, Parameters, Refused
+from dataloader_adapters._refusing import Refused
+from dataloader_adapters.sqlalchemy._items import Items, Parameters
 from dataloader_adapters.sqlalchemy._query import Query
 from dataloader_adapters.sqlalchemy._sorting import Term
 

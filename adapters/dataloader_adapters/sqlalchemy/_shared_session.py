@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction, async_scoped_session
 
-from dataloader_adapters.sqlalchemy._session import Sharing
+from dataloader_adapters.sqlalchemy._sharing import Sharing
 
 Class = TypeVar("Class", bound=type)
 

@@ -27,8 +27,8 @@ from sqlalchemy.sql.expression import Grouping
 from sqlalchemy.types import NullType
 
 from dataloader_adapters._paging import SortKey
+from dataloader_adapters._refusing import UNSENDABLE_TEXT
 from dataloader_adapters.sqlalchemy._column_types import Layers, python_type
-from dataloader_adapters.sqlalchemy._values import UNSENDABLE_TEXT
 
 _NULL_IS_LARGEST = ("postgresql", "oracle")
 # A driver may return any member of a family for an expression that is declared as another.

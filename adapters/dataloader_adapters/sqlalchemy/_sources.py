@@ -9,16 +9,12 @@ from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, async_ses
 from sqlalchemy.orm import Mapper, Session, scoped_session
 
 from dataloader import DataLoader, Emit
+from dataloader_adapters._refusing import RowLoader
 from dataloader_adapters.sqlalchemy._clearing import clear_with_transactions
-from dataloader_adapters.sqlalchemy._loader import (
-    AsyncRowLoader,
-    GuardedLoader,
-    RowLoader,
-    SessionLoader,
-)
+from dataloader_adapters.sqlalchemy._loader import AsyncRowLoader, GuardedLoader, SessionLoader
 from dataloader_adapters.sqlalchemy._lookups import Lookup
-from dataloader_adapters.sqlalchemy._session import Sharing, uninterrupted
 from dataloader_adapters.sqlalchemy._shared_session import SharedSession
+from dataloader_adapters.sqlalchemy._sharing import Sharing, uninterrupted
 
 Source: TypeAlias = (
     AsyncSession
@@ -85,7 +81,7 @@ class _SessionPerBatch(Database):
             if asked := lookup.settle_unsendable(items, emit):
                 lookup.answer(asked, await uninterrupted(self._fetch(lookup, asked)), emit)
 
-        return AsyncRowLoader(request_data, lookup, options)
+        return AsyncRowLoader(request_data, lookup.identity, options)
 
     async def _fetch(self, lookup: Lookup, asked: list[Any]) -> list[Any]:
         try:
@@ -138,6 +134,6 @@ class _LivePlainSession(Database):
             if asked := lookup.settle_unsendable(items, emit):
                 lookup.answer(asked, lookup.fetch(session, asked), emit)
 
-        loader = RowLoader(request_data, lookup, options)
+        loader = RowLoader(request_data, lookup.identity, options)
         clear_with_transactions(loader, session)
         return loader

@@ -1,6 +1,5 @@
 """Which values of one column can be sent: a bad parameter would fail its whole batch."""
 
-import re
 import reprlib
 import sys
 from collections.abc import Callable, Hashable
@@ -14,6 +13,7 @@ from sqlalchemy import Dialect, Enum, Float, Integer, Uuid
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.types import TypeEngine
 
+from dataloader_adapters._refusing import UNSENDABLE_TEXT
 from dataloader_adapters.sqlalchemy._column_types import (
     Layers,
     compares_as_python_does,
@@ -21,7 +21,6 @@ from dataloader_adapters.sqlalchemy._column_types import (
     python_type,
 )
 
-UNSENDABLE_TEXT = re.compile("[\0\ud800-\udfff]")
 # To Python, `True` is an int and a datetime is a date.
 _FALSE_FRIENDS: dict[type, type] = {int: bool, float: bool, Decimal: bool, date: datetime}
 _ALSO_ACCEPTED: dict[type, tuple[type, ...]] = {float: (int,), Decimal: (int,)}
