@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Hashable
 from typing import Any, TypeAlias, TypeVar, Unpack
 
-from django.db.models import Expression, Manager, Model, OuterRef, QuerySet, Subquery
+from django.db.models import Expression, F, Manager, Model, OuterRef, QuerySet, Subquery
 
 from dataloader import DataLoader, LoaderOptions
 from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Slice, page_arguments
@@ -127,7 +127,8 @@ def _ungrouped(queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
         return queryset
     same_row = queryset.filter(pk=OuterRef("pk"))
     annotations = {
-        name: Subquery(same_row.values(name)[:1]) for name in queryset.query.annotation_select
+        name: Subquery(same_row.values(dataloader_value=F(name))[:1])
+        for name in queryset.query.annotations
     }
     database = queryset._db  # type: ignore[attr-defined]
     everything: QuerySet[Any, Any] = QuerySet(queryset.model, using=database)

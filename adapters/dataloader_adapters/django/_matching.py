@@ -1,10 +1,10 @@
 """SQL that compares columns with each of a batch's values, as `filter(column=value)` would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import BooleanField, F, Func, TextField
+from django.db.models import BooleanField, CharField, F, Func, TextField
 from django.db.models.sql.compiler import SQLCompiler
 
 from dataloader_adapters.django._items import is_built_in
@@ -53,7 +53,7 @@ class AmongIntegers(Func):
 
 
 class PositionsMatched(_Comparisons):
-    """The positions of the values that the row equals, as in `"0,3,"`.
+    """The positions of the values that the row equals, as a text that `positions` reads.
 
     There may be several, as under a collation that ignores case.
     """
@@ -68,13 +68,41 @@ class PositionsMatched(_Comparisons):
         first: Any = self.get_source_expressions()[0]
         if len(marks) <= _CHUNK or not is_built_in(first.output_field):
             return _join(concatenate, marks)
-        # One IN, which the database hashes, spares each row a whole chunk of comparisons.
-        chunks = []
-        for start in range(0, len(marks), _CHUNK):
-            chunk = slice(start, start + _CHUNK)
-            among = first.get_lookup("in")(first, [each[0] for each in self._values[chunk]])
-            chunks.append(_when(compiler.compile(among), _join(concatenate, marks[chunk])))
+        chunks = [
+            _when(compiler.compile(among), _join(concatenate, marks[start : start + _CHUNK]))
+            for start, among in self._chunks()
+        ]
         return _join(concatenate, chunks)
+
+    def as_postgresql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Any:
+        """Text is sought in arrays, as the JIT takes seconds over a CASE for each value."""
+        first: Any
+        first, *others = self.get_source_expressions()
+        field = first.output_field
+        if others or not (isinstance(field, (CharField, TextField)) and is_built_in(field)):
+            return self.as_sql(compiler, connection)
+        column, in_column = compiler.compile(first)
+        chunks = []
+        for start, among in self._chunks():
+            values = [field.get_db_prep_value(each, connection) for each in among.rhs]
+            # The NULL at its end gives the array the column's real type, such as citext.
+            array = f"ARRAY[{'%s, ' * len(values)}CASE WHEN false THEN {column} END]"
+            offset = f"+{start - 1},"
+            found = f"array_to_string(array_positions({array}, {column}), '{offset}') || '{offset}'"
+            chunks.append(_when(compiler.compile(among), (found, (*values, *in_column * 2))))
+        return _join("({} || {})", chunks)
+
+    def _chunks(self) -> Iterator[tuple[int, Any]]:
+        """One IN, which the database hashes, spares each row a whole chunk of comparisons."""
+        first: Any = self.get_source_expressions()[0]
+        for start in range(0, len(self._values), _CHUNK):
+            values = [each[0] for each in self._values[start : start + _CHUNK]]
+            yield start, first.get_lookup("in")(first, values)
+
+
+def positions(text: str) -> list[int]:
+    """Each position ends in a comma, and may be a sum: `"0,4+63,"` is 0 and 67."""
+    return [sum(map(int, each.split("+"))) for each in text.split(",")[:-1]]
 
 
 def _when(test: _Sql, text: _Sql) -> _Sql:

@@ -15,7 +15,12 @@ from django.db.models.query import ModelIterable, ValuesIterable
 from django.db.models.sql.compiler import SQLCompiler
 
 from dataloader_adapters.django._items import is_built_in, is_integer
-from dataloader_adapters.django._matching import AmongIntegers, EqualsAny, PositionsMatched
+from dataloader_adapters.django._matching import (
+    AmongIntegers,
+    EqualsAny,
+    PositionsMatched,
+    positions,
+)
 
 Fail: TypeAlias = Callable[[Any, Exception], object]
 _MATCHED = "dataloader_matched"
@@ -90,8 +95,8 @@ class Rows:
             labels = {f"{name}_found": F(name) for name in self._names}
             return Selection(queryset.annotate(**labels), list(labels), None)
         # Collations, padding and rounding make the database's equality unlike Python's.
-        positions = PositionsMatched(self._names, tuple(map(self._parts, sendable)))
-        return Selection(queryset.annotate(**{_MATCHED: positions}), [_MATCHED], sendable)
+        matched = PositionsMatched(self._names, tuple(map(self._parts, sendable)))
+        return Selection(queryset.annotate(**{_MATCHED: matched}), [_MATCHED], sendable)
 
     def grouped(self, values: Iterable[Any], fail: Fail) -> dict[Any, list[Any]]:
         """The rows of each value that has any."""
@@ -157,8 +162,8 @@ class Selection:
         first = self.labels[0]
         for row in rows:
             if self._by_position is not None:
-                for position in take(row, first).split(",")[:-1]:
-                    yield self._by_position[int(position)], row
+                for position in positions(take(row, first)):
+                    yield self._by_position[position], row
             elif len(self.labels) == 1:
                 yield take(row, first), row
             else:

@@ -1,5 +1,6 @@
 """An item's answer is its own, whatever shares its batch and whatever its field's type."""
 
+import inspect
 import random
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -11,7 +12,7 @@ from django.db.models import Count
 from django.test import override_settings
 from django.test.utils import CaptureQueriesContext
 
-from dataloader import BlockingLoader
+from dataloader import BlockingLoader, testing
 from dataloader_adapters.django import (
     Page,
     aggregate,
@@ -23,7 +24,7 @@ from dataloader_adapters.django import (
 from dataloader_adapters.django._pages import Pages
 from dataloader_adapters.django._relationships import Relationship
 from tests.adapters.django.kit import load, pks
-from tests.adapters.django.models import Album, Artist, Sample
+from tests.adapters.django.models import Album, Artist, Sample, Tag
 from tests.adapters.django.test_querysets import walk
 
 pytestmark = pytest.mark.usefixtures("rolled_back")
@@ -175,3 +176,24 @@ def test_spellings_far_apart_in_a_large_batch_each_find_their_rows():
     items = ["KIM", *map(str, range(200)), "bo", "kim"]
     first, *others, bo, last = load(by_foreign_key(Sample, "blind", max_batch_size=500), items)
     assert (len(first), first, len(bo), any(others)) == (4, last, 2, False)
+
+
+def test_text_is_compared_as_the_real_type_of_its_column(rolled_back):
+    if rolled_back.vendor != "postgresql":
+        pytest.skip("only PostgreSQL has citext")
+    with rolled_back.cursor() as cursor:
+        cursor.execute("CREATE EXTENSION citext")
+        cursor.execute(f"ALTER TABLE {Tag._meta.db_table} ALTER name TYPE citext")
+    row = Tag.objects.create(pk=99, name="Kim")
+    items = [*map(str, range(62)), "kim", "KIM", "kIm", "Kim"]  # across the end of a chunk
+    with CaptureQueriesContext(rolled_back) as sent:
+        found = load(by_foreign_key(Tag, "name", max_batch_size=500), items)
+    assert found == [[]] * 62 + [[row]] * 4
+    assert sent[0]["sql"].count("CASE") < 10  # the server's JIT would compile each one
+
+
+@pytest.mark.parametrize(("build", "item"), LOADERS.values(), ids=LOADERS)
+def test_a_recorded_call_names_the_line_that_loaded(build, item):
+    with testing.record() as calls, build() as loader:
+        _, line = loader.load(item(1)).result(), inspect.currentframe().f_lineno
+    assert [(call.filename, call.lineno) for call in calls] == [(__file__, line)]

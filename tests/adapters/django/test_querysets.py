@@ -105,6 +105,12 @@ def test_a_row_that_a_join_repeats_is_one_row_by_key_and_in_pages():
     assert pks(walk(lambda: paged(Artist, "albums", repeating), 1)) == once
 
 
+def test_an_aggregate_of_an_alias_on_distinct_rows():
+    albums = Album.objects.filter(tags__in=[1, 2, 3]).alias(next=F("year") + 1).distinct()
+    expected = [albums.filter(artist=key).aggregate(m=Max("year") + 1)["m"] for key in KEYS]
+    assert load(aggregate(Artist, "albums", Max("next"), albums), KEYS) == expected
+
+
 def test_an_aggregate_of_an_aggregate():
     albums = Album.objects.annotate(n=Count("tags"))
     expected = [albums.filter(artist=key).aggregate(m=Max("n"))["m"] for key in KEYS]
