@@ -5,10 +5,12 @@ import reprlib
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction, async_scoped_session
+from sqlalchemy.orm import SessionTransaction
 
 from dataloader_adapters.sqlalchemy._sharing import Sharing
 
@@ -51,24 +53,36 @@ class SharedSession(AsyncSession):
     """
 
     def begin(self) -> AsyncSessionTransaction:
-        return _Transaction(self)
+        return self._new_transaction(nested=False)
 
     def begin_nested(self) -> AsyncSessionTransaction:
-        return _Transaction(self, nested=True)
+        return self._new_transaction(nested=True)
 
     def get_transaction(self) -> AsyncSessionTransaction | None:
-        return self._shared(super().get_transaction())
+        return self._wrapper_of(self.sync_session.get_transaction())
 
     def get_nested_transaction(self) -> AsyncSessionTransaction | None:
-        return self._shared(super().get_nested_transaction())
+        return self._wrapper_of(self.sync_session.get_nested_transaction())
 
-    def _shared(self, found: AsyncSessionTransaction | None) -> AsyncSessionTransaction | None:
-        """A transaction that began by itself comes in SQLAlchemy's own class."""
-        if found is None or isinstance(found, _Transaction):
-            return found
-        shared = _Transaction(self, nested=found.nested)
-        shared.sync_transaction = found.sync_transaction
-        return shared
+    @cached_property
+    def _transactions(self) -> WeakSet[_Transaction]:
+        return WeakSet()
+
+    def _new_transaction(self, *, nested: bool) -> _Transaction:
+        transaction = _Transaction(self, nested=nested)
+        self._transactions.add(transaction)
+        return transaction
+
+    def _wrapper_of(self, found: SessionTransaction | None) -> _Transaction | None:
+        """For one that began by itself, SQLAlchemy gives its own class, or in early 2.0 raises."""
+        if found is None:
+            return None
+        for transaction in self._transactions:
+            if transaction.sync_transaction is found:
+                return transaction
+        transaction = self._new_transaction(nested=found.nested)
+        transaction.sync_transaction = found
+        return transaction
 
 
 def exclusive(

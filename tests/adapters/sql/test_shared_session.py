@@ -150,6 +150,14 @@ async def test_its_own_calls_wait_for_a_batch(shared, gate, selects, call):
     await asyncio.gather(load, own)
 
 
+async def test_a_transaction_has_one_wrapper(shared):
+    assert shared.get_transaction() is None
+    await shared.scalar(COUNT)
+    assert shared.get_transaction() is shared.get_transaction() is not None
+    async with shared.begin_nested() as savepoint:
+        assert shared.get_nested_transaction() is savepoint is not shared.get_transaction()
+
+
 async def test_resolvers_write_and_load_at_once(shared):
     books = by_relationship(shared, Author.books)
 
