@@ -15,8 +15,11 @@ from sqlalchemy import (
     inspect,
     orm,
     select,
+    tuple_,
 )
 from sqlalchemy.orm import Mapper, QueryableAttribute, RelationshipProperty
+from sqlalchemy.sql import operators
+from sqlalchemy.sql.expression import Grouping
 from sqlalchemy.sql.selectable import FromGrouping
 from sqlalchemy.sql.visitors import replacement_traverse
 
@@ -32,14 +35,26 @@ class Origin:
     def select(self, *columns: Any) -> Select[Any]:
         return select(*columns).select_from(self.child)
 
+    def condition(self, where: Any) -> Any:
+        """`where`, in a form that can only take rows away."""
+        clause: Any = select().where(where).whereclause
+        ours, used = _tables_in(self.child), _tables_in(clause)
+        all_joined = used <= _joined_to(ours, clause) - set(self._further_tables())
+        if all_joined and not used <= ours:
+            # It has joins of its own, as `contains()` does. Ours would repeat rows with them.
+            key = primary_key(self.child)
+            passing = select(*key).where(clause).correlate(None)
+            clause = (key[0] if len(key) == 1 else tuple_(*key)).in_(passing)
+        # In parentheses, as SQLAlchemy puts none around an OR in `text()`.
+        return Grouping(self.own("where", clause))
+
     def own(self, argument: str, expression: Any) -> Any:
         """The expression, if all its tables are in the statement. Another would be cross joined."""
         if isinstance(expression, str):  # the name of a column
             return expression
-        ours = set(_tables(select(self.child).columns_clause_froms))
-        used = select(expression)
-        strangers = set(_tables(used.columns_clause_froms)) - ours - set(self._further_tables())
-        for table in (*strangers, *_uncorrelated(used.selected_columns, ours)):
+        ours = _tables_in(self.child)
+        strangers = _tables_in(expression) - ours - set(self._further_tables())
+        for table in (*strangers, *_uncorrelated(select(expression).selected_columns, ours)):
             name = self.mapper.class_.__name__
             cure = (
                 f"go through a relationship of {name}, with has() for one row or any() for a list"
@@ -145,6 +160,30 @@ def _tables(sources: Sequence[FromClause]) -> Iterator[FromClause]:
             yield from _tables([source.element])
         else:
             yield source
+
+
+def _tables_in(expression: Any) -> set[FromClause]:
+    return set(_tables(select(expression).columns_clause_froms))
+
+
+def _joined_to(tables: set[FromClause], condition: Any) -> set[FromClause]:
+    """These tables, and those that the condition ties to them by equalities that must all hold."""
+    links = [*_equalities(condition)]
+    joined = set(tables)
+    for _ in links:  # each round reaches one table further
+        joined.update(*(link for link in links if link & joined))
+    return joined
+
+
+def _equalities(condition: Any) -> Iterator[set[FromClause]]:
+    operator = getattr(condition, "operator", None)
+    if operator is operators.and_:
+        for part in condition.clauses:
+            yield from _equalities(part)
+    elif operator is operators.eq:
+        sides = _tables_in(condition.left), _tables_in(condition.right)
+        if all(len(side) == 1 for side in sides):
+            yield sides[0] | sides[1]
 
 
 def _uncorrelated(elements: Iterable[Any], outer: set[FromClause]) -> Iterator[FromClause]:

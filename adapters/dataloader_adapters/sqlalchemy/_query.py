@@ -36,7 +36,7 @@ class Query:
             raise TypeError("query_options takes a list of options: put this one in brackets")
         self._origin = origin
         self._dialect = dialect
-        self._conditions = [] if where is None else [origin.own("where", where)]
+        self._conditions = [] if where is None else [origin.condition(where)]
         self._options = tuple(options)
         self._refreshed = selected_columns(origin.mapper, self._options) if refreshes else None
         # With the model last, SQLAlchemy selects each column once.

@@ -51,7 +51,8 @@ def postgresql_url():
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite+aiosqlite:///{tmp_path / 'test.db'}"
-    return request.getfixturevalue("postgresql_url")
+    url = request.getfixturevalue("postgresql_url")
+    return url.replace("asyncpg", "psycopg") if request.param == "psycopg" else url
 
 
 @pytest.fixture

@@ -1,10 +1,25 @@
 """Relationships, filters and orders that only SQLAlchemy has."""
 
+import asyncio
+import inspect
 from datetime import datetime
 
 import pytest
-from sqlalchemy import Column, ForeignKey, Integer, Table, and_, desc, event, func, select, text
-from sqlalchemy.exc import MultipleResultsFound
+from sqlalchemy import (
+    Column,
+    ForeignKey,
+    Integer,
+    Table,
+    and_,
+    desc,
+    event,
+    exists,
+    func,
+    or_,
+    select,
+    text,
+)
+from sqlalchemy.exc import ArgumentError, MultipleResultsFound
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import (
     DeclarativeBase,
@@ -18,7 +33,9 @@ from sqlalchemy.orm import (
     with_loader_criteria,
 )
 
+from dataloader import testing
 from dataloader_adapters._paging import Pager
+from dataloader_adapters.scope import Loaders, loader
 from dataloader_adapters.sqlalchemy import (
     Page,
     aggregate,
@@ -265,18 +282,87 @@ BUILDERS = {
         follow.c.position == 1,
         ~Person.followed.any(Person.id == 1),
         Post.person.has(Editor.chief.has()),
+        or_(Post.person_id == Person.id, Person.kind == "guest"),
+        and_(Post.person_id == Person.id, follow.c.position == 1),
+        and_(Post.person_id != Person.id, Person.kind == "guest"),
     ],
-    ids=["model", "nested", "alias", "table", "any of another model", "has within has"],
+    ids=[
+        "model",
+        "nested",
+        "alias",
+        "table",
+        "any of another model",
+        "has within has",
+        "a join in an or",
+        "one of two is joined",
+        "no equality",
+    ],
 )
 def test_a_condition_on_another_table_is_refused(build, where):
     with pytest.raises(ValueError, match=r"not a table of Post.*has\(\).*any\(\)"):
         build(AsyncSession(), where=where)
 
 
+SAME_ROWS = {
+    "an or in text": (text("post.id = 1 OR post.id > 2"), Post.id != 2),
+    "a join that repeats rows": (
+        and_(follow.c.from_id == Person.id, Person.id == Post.person_id, follow.c.position > 0),
+        Post.person_id.in_(select(follow.c.from_id).where(follow.c.position > 0)),
+    ),
+    "a join and a subquery": (
+        and_(Person.id == Post.person_id, exists().where(follow.c.position + 1 == Post.id)),
+        Post.id != 1,
+    ),
+}
+
+
+@pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
+@pytest.mark.parametrize(("where", "plainly"), SAME_ROWS.values(), ids=SAME_ROWS)
+async def test_a_condition_only_takes_rows_away(session, build, where, plainly):
+    async def answer(where, key):
+        item = Page(key, first=2) if build is BUILDERS["paged"] else key
+        return await build(session, where=where, on_missing=lambda item: None).load(item)
+
+    for key in (1, 2):
+        assert await answer(where, key) == await answer(plainly, key)
+
+
+async def test_contains_on_a_many_to_many(session):
+    where = Person.followed.contains(await session.get(Person, 2))
+    expected = (await session.scalars(select(Person).where(where).order_by(Person.id))).all()
+    people = by_key(session, Person, Person.id, where=where, on_missing=lambda item: None)
+    assert [*filter(None, await people.load_many(range(1, 9)))] == expected != []
+
+
+async def test_one_method_serves_every_relationship(session, selects):
+    class AppLoaders(Loaders):
+        @loader
+        def related(self, relationship):
+            return by_relationship(session, relationship, max_batch_size=500)
+
+    async with AppLoaders() as loaders:
+        assert loaders.related(Person.posts) is loaders.related(relationship=Person.posts)
+        loads = [
+            loaders.related(each).load(n) for each in (Person.posts, Post.person) for n in (1, 2)
+        ]
+        first, second, *people = await asyncio.gather(*loads)
+    assert (ids(first), ids(second), ids(people), len(selects)) == ([1, 2, 3], [4], [1, 1], 2)
+
+
+@pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
+async def test_a_recorded_call_names_the_line_that_loaded(session, build):
+    item = Page(1) if build is BUILDERS["paged"] else 1
+    with testing.record() as calls:
+        _, line = await build(session).load(item), inspect.currentframe().f_lineno
+    assert [(call.filename, call.lineno) for call in calls] == [(__file__, line)]
+
+
 def test_other_bad_arguments():
     session = AsyncSession()
     with pytest.raises(ValueError, match="'editor', which is not a table of Person"):
         by_key(session, Person, Person.id, where=Editor.desk == 1)
+    with pytest.raises(ArgumentError, match=r"explicitly declared as text"):
+        by_key(session, Person, Person.id, where="id > 1")
     with pytest.raises(ValueError, match="order_by refers to 'person'"):
         by_relationship(session, Person.posts, order_by=Person.kind.desc())
     with pytest.raises(ValueError, match="aggregate refers to 'person'"):
