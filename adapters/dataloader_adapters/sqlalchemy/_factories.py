@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, Unpack
 
-from sqlalchemy import ColumnElement, ColumnExpressionArgument, TextClause
+from sqlalchemy import ColumnElement, ColumnExpressionArgument, Over, SelectBase, TextClause
 from sqlalchemy.exc import MultipleResultsFound
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.sql.base import ExecutableOption
@@ -117,9 +117,10 @@ def aggregate(
 ) -> DataLoader[Any, Any]:
     """A loader from a parent's primary key to `expression` over its related rows, or `default`."""
     origin = Related(relationship)
-    if not isinstance(expression, (ColumnElement, TextClause)):
+    if not isinstance(expression, (ColumnElement, TextClause)) or _has_window(expression):
         raise TypeError(
-            f"expected an aggregate, such as func.count(), not {reprlib.repr(expression)}"
+            "expected an aggregate with no over(), such as func.count(), "
+            f"not {reprlib.repr(expression)}"
         )
     parts = _Parts.of_relationship(source, origin, f"{relationship} aggregate", dict(options))
     fetch = partial(parts.query(where, ()).aggregate, origin.own("the aggregate", expression))
@@ -173,6 +174,13 @@ class _Parts:
 
     def loader(self, lookup: Lookup) -> DataLoader[Any, Any]:
         return self.database.loader(lookup, self._options)
+
+
+def _has_window(element: Any) -> bool:
+    """Outside a subquery, a window would range over the whole batch."""
+    if isinstance(element, SelectBase):
+        return False
+    return isinstance(element, Over) or any(map(_has_window, element.get_children()))
 
 
 def _listed(order_by: Order) -> Sequence[Any]:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
+from inspect import isfunction
 from typing import Any
 
 from sqlalchemy import (
@@ -37,7 +38,7 @@ class Origin:
 
     def condition(self, where: Any) -> Any:
         """`where`, in a form that can only take rows away."""
-        clause: Any = select().where(where).whereclause
+        clause: Any = select().where(where() if isfunction(where) else where).whereclause
         ours, used = _tables_in(self.child), _tables_in(clause)
         all_joined = used <= _joined_to(ours, clause) - set(self._further_tables())
         if all_joined and not used <= ours:

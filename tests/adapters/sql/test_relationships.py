@@ -367,8 +367,9 @@ def test_other_bad_arguments():
         by_relationship(session, Person.posts, order_by=Person.kind.desc())
     with pytest.raises(ValueError, match="aggregate refers to 'person'"):
         aggregate(session, Person.posts, func.sum(Person.id))
-    with pytest.raises(TypeError, match=r"such as func.count\(\)"):
-        aggregate(session, Person.posts, func.count)
+    for wrong in (func.count, func.count().over() + 1):
+        with pytest.raises(TypeError, match=r"such as func.count\(\)"):
+            aggregate(session, Person.posts, wrong)
     for wrong in (Person.id, "posts", Person):
         with pytest.raises(TypeError, match="expected a relationship"):
             by_relationship(session, wrong)
