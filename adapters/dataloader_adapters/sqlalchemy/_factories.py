@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, Unpack
 
-from sqlalchemy import ColumnElement, ColumnExpressionArgument, TextClause
+from sqlalchemy import ColumnElement, ColumnExpressionArgument, Over, SelectBase, TextClause
 from sqlalchemy.exc import MultipleResultsFound
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.sql.base import ExecutableOption
 
 from dataloader import DataLoader, LoaderOptions
 from dataloader_adapters._paging import MAX_PAGE_SIZE, Page, Pager, Slice, page_arguments
+from dataloader_adapters._refusing import with_default_name
 from dataloader_adapters.sqlalchemy._items import Items
 from dataloader_adapters.sqlalchemy._lookups import MISSING, KeyLookup, Lookup, PageLookup
 from dataloader_adapters.sqlalchemy._origin import Origin, Related, model_origin, primary_key
@@ -116,9 +117,10 @@ def aggregate(
 ) -> DataLoader[Any, Any]:
     """A loader from a parent's primary key to `expression` over its related rows, or `default`."""
     origin = Related(relationship)
-    if not isinstance(expression, (ColumnElement, TextClause)):
+    if not isinstance(expression, (ColumnElement, TextClause)) or _has_window(expression):
         raise TypeError(
-            f"expected an aggregate, such as func.count(), not {reprlib.repr(expression)}"
+            "expected an aggregate with no over(), such as func.count(), "
+            f"not {reprlib.repr(expression)}"
         )
     parts = _Parts.of_relationship(source, origin, f"{relationship} aggregate", dict(options))
     fetch = partial(parts.query(where, ()).aggregate, origin.own("the aggregate", expression))
@@ -141,9 +143,7 @@ class _Parts:
         self.origin = origin
         self.database: Database = database(source, origin.mapper, options)
         self.items = Items(columns, self.database.dialect, options.get("key"), composite=composite)
-        # A store needs a name that was chosen: two loaders on one column may differ in `where`.
-        default_name = (name or str(self.items)) if options.get("store") is None else None
-        self._options = {"name": default_name, **options}
+        self._options = with_default_name(name or str(self.items), options)
 
     @classmethod
     def of_model(
@@ -173,7 +173,14 @@ class _Parts:
         return self.loader(KeyLookup(self.items, self.origin.mapper, fetch, value))
 
     def loader(self, lookup: Lookup) -> DataLoader[Any, Any]:
-        return self.database.loader(lookup, {**self._options, "key": lookup.identity})
+        return self.database.loader(lookup, self._options)
+
+
+def _has_window(element: Any) -> bool:
+    """Outside a subquery, a window would range over the whole batch."""
+    if isinstance(element, SelectBase):
+        return False
+    return isinstance(element, Over) or any(map(_has_window, element.get_children()))
 
 
 def _listed(order_by: Order) -> Sequence[Any]:
