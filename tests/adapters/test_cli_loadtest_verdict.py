@@ -108,6 +108,25 @@ def test_bounds_that_no_batch_reached_tie_whatever_the_clock_said():
     assert found["text"].endswith("No batch reached max_batch_size: the largest had 21 items.")
 
 
+def test_an_idle_bound_does_not_excuse_a_broken_threshold():
+    limit = Thresholds(max_p99=0.05)
+    over = setting({"max_batch_size": 64}, [20, 80, 20], limit, batch_sizes={20: 9})
+    held = setting({"max_batch_size": 128}, [20] * 3, limit, batch_sizes={20: 9})
+    for order in ([over, held], [held, over]):
+        assert verdict(*order, thresholds=limit)["best"] == [held.options]
+
+
+def test_a_setting_that_was_cut_short_does_not_win():
+    found = verdict(setting({"a": 1}, [20]), setting({"a": 2}, [0], interrupted=True))
+    assert found["best"] == [{"a": "1"}]
+    assert "a=2 was cut short" in found["text"]
+
+
+def test_a_winner_that_fails_requests_is_not_recommended_in_silence():
+    found = verdict(setting({"a": 1}, [20] * 3, errors=40), setting({"a": 2}, [90] * 3, errors=40))
+    assert found["text"].endswith("Even so, 40% of requests failed with a=1.")
+
+
 def test_at_the_same_speed_fewer_calls_win():
     found = verdict(setting({"a": 1}, [20] * 3, calls=90), setting({"a": 2}, [21] * 3, calls=30))
     assert found["text"] == (
@@ -117,7 +136,7 @@ def test_at_the_same_speed_fewer_calls_win():
 
 def test_failing_quickly_does_not_win():
     found = verdict(setting({"a": 1}, [1] * 3, errors=60), setting({"a": 2}, [50] * 3))
-    assert found["text"] == "Use a=2. The rest do worse: a=1 failed most requests."
+    assert found["text"] == "Use a=2. The rest fall short: a=1 failed most requests."
     assert found["warnings"] == ["Most requests failed with a=1."]
     found = verdict(setting({"a": 1}, [1] * 3, errors=5), setting({"a": 2}, [50] * 3))
     assert found["text"] == "Use a=2. Its error rate is 0.0%, against 5.0% for a=1."

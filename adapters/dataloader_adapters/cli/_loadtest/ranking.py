@@ -30,7 +30,11 @@ class Measure:
     def typical(self, setting: Setting) -> float:
         return self.of(setting.typical)
 
-    def separates(self, better: Setting, worse: Setting) -> bool:
+    def close_to(self, leader: Setting, settings: list[Setting]) -> list[Setting]:
+        close = [in_effect(each) for each in settings if not self._separates(leader, each)]
+        return [each for each in settings if in_effect(each) in close]
+
+    def _separates(self, better: Setting, worse: Setting) -> bool:
         """Whether every run of one beat every run of the other, by more than chance would."""
         ours, theirs = self.values(better), self.values(worse)
         spread = min(max(ours) - min(ours), max(theirs) - min(theirs))
@@ -46,12 +50,13 @@ class Requirement:
     """Whether the setting falls short."""
     shortfall: str
 
-    def separates(self, better: Setting, worse: Setting) -> bool:
-        return self.typical(worse) and not self.typical(better)
+    def close_to(self, leader: Setting, settings: list[Setting]) -> list[Setting]:
+        return [each for each in settings if self.typical(each) == self.typical(leader)]
 
 
 CALLS = Measure("calls", lambda run: run.report.calls or 0, "{:,}".format, 1, least_share=0.25)
 _OF_A_SEARCH: list[Measure | Requirement] = [
+    Requirement(lambda setting: setting.typical.interrupted, "was cut short"),
     Requirement(lambda setting: setting.mostly_failed, "failed most requests"),
     Requirement(lambda setting: bool(setting.breaches), "did not hold the thresholds"),
     Measure("highest rate", lambda run: -run.max_rate, lambda value: rate(-value)),
@@ -89,10 +94,9 @@ def _first_place(settings: list[Setting], number: int) -> Place:
     rival = decisive = None
     for measure in _OF_A_SEARCH if settings[0].typical.capacity else _OF_A_STEADY_LOAD:
         leader = min(settings, key=measure.typical)
-        close = [in_effect(each) for each in settings if not measure.separates(leader, each)]
-        if beaten := [each for each in settings if in_effect(each) not in close]:
-            rival, decisive = min(beaten, key=measure.typical), measure
-            settings = [each for each in settings if each not in beaten]
+        close = measure.close_to(leader, settings)
+        if beaten := [each for each in settings if each not in close]:
+            rival, decisive, settings = min(beaten, key=measure.typical), measure, close
     return Place(number, settings, rival, decisive)
 
 

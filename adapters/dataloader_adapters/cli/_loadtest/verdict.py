@@ -10,6 +10,7 @@ from .outcomes import Setting
 from .ranking import CALLS, Place, Requirement, in_effect
 
 _MOSTLY = 0.5
+_NOTABLE_ERROR_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ def judge(places: list[Place], thresholds: Thresholds) -> Verdict:
     headline, reason = _compare(places[0], len(settings))
     if first.typical.capacity:
         reason += f" A rate had to hold {_describe_thresholds(first, thresholds)}."
+    worst = max(places[0].settings, key=lambda setting: setting.error_rate)
+    if worst.error_rate >= _NOTABLE_ERROR_RATE:
+        reason += f" Even so, {worst.error_rate:.0%} of requests failed with {worst.label}."
     return Verdict(headline, reason, places[0].settings)
 
 
@@ -72,7 +76,7 @@ def _describe_alone(setting: Setting, thresholds: Thresholds) -> tuple[str, str]
             why = "; ".join(for_search(thresholds).breaches(capacity.failed))
             above = f"{rate(capacity.failed.rate)} failed twice: {why}."
         return f"The highest rate that held {goal} is {rate(capacity.rate)}.", above
-    errors = f"{setting.error_rate:.2%} of requests failed" if setting.error_rate else "none failed"
+    errors = f"{setting.error_rate * 100:.3g}% failed" if setting.error_rate else "none failed"
     headline = (
         f"At {rate(report.rate)}, 99% of requests ended within {duration(report.latency.p99)},"
         f" and {errors}."
@@ -119,7 +123,7 @@ def _describe_lead(place: Place) -> str:
         return ""
     measure, is_one = place.measure, len(place.settings) == 1
     if isinstance(measure, Requirement):
-        return f"The rest do worse: {place.rival.label} {measure.shortfall}."
+        return f"The rest fall short: {place.rival.label} {measure.shortfall}."
     ours = measure.show(max(map(measure.typical, place.settings)))
     theirs, rival = measure.show(measure.typical(place.rival)), place.rival.label
     if measure is CALLS:
