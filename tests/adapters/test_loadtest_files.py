@@ -37,12 +37,16 @@ def first(replay, count):
         ("a.txt", "\f\n7\n8\n"),
         ("a.txt", "Weekly export\n\nUser ID\n7\n8\n"),
         ("a.csv", "Weekly export, March;\nBy;Ada\n;\nnote;item\na,b;7\n;8\n"),
+        ("a.csv", "Top items\nMarch\nid\n7\n8\n"),
+        ("a.txt", "Export by name\nuser_id\n7\n8\n"),
         ("a.csv", "id\n7.0\n8.0\n"),
         ("a.csv", "id;note\n7,00;a\n8,00;b\n"),
         ("a.csv", ",customer\n0,7\n1,8\n"),
         ("a.csv", ",0\n0,7\n1,8\n"),
         ("a.csv", ",Unnamed: 0,index,user_id\n0,0,0,7.0\n1,1,1,8.0\n"),
         ("a.csv", ",7\n,8\n"),
+        ("a.jsonl", '{"index": 7}\n{"index": 8}\n'),
+        ("a.csv", "time,index\n0,7\n1,8\n"),
         ("a.jsonl", '{"index": 0, "user": 7.0}\n{"index": 1, "user": 8.0}\n'),
     ],
 )
@@ -54,6 +58,7 @@ def test_files_as_they_are_saved_give_the_same_items(replay, name, content):
     ("name", "content"),
     [
         ("a.csv", "time,item\n0,7\n1.5,8\n"),
+        ("a.txt", "Top items\ntime,item\n0,7\n1.5,8\n"),
         ("a.csv", "Export\n,time,user\n0,46085.123456,7\n1,46086.623456,8\n"),
         ("a.csv", "time,item\n2026/03/04 23:59:59,7\n2026/03/05 00:00:00.5,8\n"),
         ("a.csv", "time,item\n03/04/2026 10:00:00,7\n03/04/2026 10:00:01.5,8\n"),
@@ -74,6 +79,10 @@ def test_traces(replay, name, content):
     ("name", "content", "options", "items"),
     [
         ("a.txt", "ada\nb, c\n", {}, ["ada", "b, c"]),
+        ("a.txt", "hello\nnext, time\nname, id\n", {}, ["hello", "next, time"]),
+        ("a.csv", "apple\ntime\nbanana\n", {}, ["apple", "time"]),
+        ("a.csv", "user_id\nada\nkey\nbob\n", {}, ["ada", "key"]),
+        ("a.csv", "item,kind\nada,x\nbob,key\neve,5\n", {}, ["ada", "bob"]),
         ("a.txt", "apple\nkey\ntime\n", {}, ["apple", "key"]),
         (
             "a.csv",
@@ -112,6 +121,7 @@ def test_the_type_of_items(replay, name, content, options, items):
         ("a.csv", "ts,item\n0,7\n", "line 1: if 'ts' holds seconds"),
         ("a.csv", "time,item\n\n2,7\n1,8\n", "line 4: the time goes backwards"),
         ("a.csv", "time,item\n01/02/2024,7\n02/02/2024,8\n", "line 3: .* which number is the day"),
+        ("a.csv", "time,item\n1:59:59 PST,7\n3:00:00 PDT,8\n", "line 3: the time zone changes"),
         ("a.csv", "time,item\n1:30,7\n", "line 2: the time '1:30' is neither"),
         ("a.csv", "time,item\n1500 ms,7\n", "line 2: the time '1500 ms' is neither"),
         ("a.csv", 'time,item\n"1,500",7\n', "line 2: the time '1,500' is neither"),

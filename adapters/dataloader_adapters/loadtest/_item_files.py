@@ -1,7 +1,7 @@
 """Reading a file of items, a row at a time.
 
 A file is JSON Lines or a table, and a list of lines is a table of one column. A table's header is
-the first row near its top that names a column we know, and whatever is above that is a title.
+a row near its top that names a column we know, and whatever is above that is a title.
 """
 
 import csv
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 _ITEM_NAMES = ("item", "items", "key", "id")
 _TIME_NAMES = ("time", "timestamp")
-_INDEX_NAMES = ("", "index", "unnamed: 0")  # the row numbers that pandas saves
+_INDEX_NAMES = ("index", "unnamed: 0")  # the row numbers that pandas saves
 # `id`, `User ID`, `user-id` and `userId`, but not `david` or `monkey`.
 _HEADING = re.compile(
     r"(?i:([a-z_ .-]*[_ .-])?(item|key|id|[gu]uid|sku|slug|url|email|name|username|userid)s?)"
@@ -21,6 +21,7 @@ _HEADING = re.compile(
 )
 _UNIT = re.compile(r"[ _]*(\(s\)|\[s\]|_s|seconds)$")
 _TIME_LIKE = re.compile(r"t|ts|at|when|offset|seconds|(date)?time([ _(].*|stamp.*)?|.*[_ ]time")
+_NUMBER_OR_DATE = re.compile(r"-?\d[\d\WTZ]*")
 _DELIMITERS = ",;\t|"
 _BLANK = re.compile(rf'[\s"{_DELIMITERS}]*')
 _TITLE_LINES = 10
@@ -81,28 +82,35 @@ def _name(cell: str) -> str:
 
 
 def _find_header(top: list[Line], column: str | None, is_csv: bool) -> Line | None:
-    known = _ITEM_NAMES + _TIME_NAMES if column is None else (_name(column),)
+    """`key` or `my name` may also be an item or a title, so a heading over a number is surest."""
+    wanted = _ITEM_NAMES if column is None else (_name(column),)
+    likely = None
     for line, following in zip_longest(top, top[1:], fillvalue=(0, "")):
         cells, below = _split(line[1]), _split(following[1])
-        # In a plain list, `key` or `email` may be an item, unless it stands first or over a number.
-        stands_out = line is top[0] or (column is None and below[0].replace(".", "").isdecimal())
-        if any(_name(cell) in known for cell in cells) and (stands_out or is_csv or cells[1:]):
-            return line
+        names_items = any(_name(cell) in wanted for cell in cells)
         is_over_index = is_csv and not cells[0] and below[0] != ""
-        if column is None and stands_out and (is_over_index or any(map(_HEADING.fullmatch, cells))):
-            return line
-    return None
+        if names_items or (column is None and (is_over_index or any(map(_is_heading, cells)))):
+            if (names_items and line is top[0]) or any(map(_NUMBER_OR_DATE.fullmatch, below)):
+                return line
+            if line is top[0] or (names_items and is_csv):
+                likely = likely or line
+    return likely
+
+
+def _is_heading(cell: str) -> bool:
+    return bool(_HEADING.fullmatch(cell)) or _name(cell) in _TIME_NAMES
 
 
 def _columns(names: list[str], column: str | None, line: int) -> tuple[int, int | None]:
     """Where the items are, and the times if there are any."""
     times = [index for index, name in enumerate(names) if name in _TIME_NAMES]
-    rest = [index for index, name in enumerate(names) if name not in _TIME_NAMES + _INDEX_NAMES]
+    rest = [index for index, name in enumerate(names) if name and index not in times]
     if column is not None:
         items = [index for index, name in enumerate(names) if name == _name(column)]
     else:
         by_name = ([i for i in rest if names[i] == wanted] for wanted in _ITEM_NAMES)
-        items = next(filter(None, by_name), rest)
+        unindexed = [i for i in rest if names[i] not in _INDEX_NAMES]
+        items = next(filter(None, by_name), unindexed or rest)
     shown = ", ".join(names)[:200]
     if len(items) != 1 or len(times) > 1:
         raise BadLine(

@@ -17,6 +17,7 @@ _SERIAL_DATES = (30_000, 60_000)
 # A whole time of day, or a whole date. dateutil would also make a date of `1:30` or `1500 ms`.
 _WHOLE = re.compile(r"\d:\d\d:\d\d|\w+[-/. ]+\w+[-/., ]+\d\d")
 _LONGEST_DATE = 100
+_ZONE_NAME = re.compile(r"\b[A-Z]{3,5}$")
 _ORDERS = [
     parser.parserinfo(dayfirst=False),
     parser.parserinfo(dayfirst=True),
@@ -36,6 +37,8 @@ class Clock:
 
     def offset(self, time: str, line: int) -> float:
         readings = _readings(time, line)
+        if _ZONE_NAME.findall(time) != _ZONE_NAME.findall(self._first):  # CST has three meanings
+            raise BadLine(line, "the time zone changes: write zones as offsets, such as +01:00")
         offsets = {round(a - b, 6) for a, b in zip(readings, self._starts, strict=True)}
         if not (forwards := [offset for offset in offsets if offset >= self.latest]):
             raise BadLine(line, "the time goes backwards: sort the trace by time")
