@@ -5,9 +5,11 @@ import traceback
 import aiohttp
 import pytest
 from aiohttp import web
+from yarl import URL
 
 from dataloader_adapters.tensorboard import TensorBoard, TensorBoardError
 from dataloader_adapters.tensorboard._address import parse_address
+from dataloader_adapters.tensorboard._proxy import proxy_for
 
 from .proxy import Proxy
 from .tensorboard_logs import LONG, WIDE
@@ -230,6 +232,20 @@ async def test_no_proxy_goes_past_it(proxy, unserved_url, monkeypatch, exempt):
     monkeypatch.setenv("no_proxy", exempt.format(port=proxy.url.rpartition(":")[2]))
     async with TensorBoard(proxy.url) as board:
         assert "special" in await board.tags()
+
+
+@pytest.mark.parametrize("proxy_url", ["proxy.example:3128", "socks5://proxy.example"])
+def test_a_proxy_elsewhere_is_not_asked_for_this_machine(monkeypatch, proxy_url):
+    monkeypatch.setenv("http_proxy", proxy_url)
+    monkeypatch.setenv("no_proxy", "")
+    for host in ["localhost", "tb.localhost", "127.0.0.1", "127.0.1.1", "[::1]", "0.0.0.0"]:
+        assert proxy_for(URL(f"http://{host}:6006")) is None
+
+
+def test_a_proxy_elsewhere_is_asked_for_other_machines(monkeypatch):
+    monkeypatch.setenv("http_proxy", "proxy.example:3128")
+    monkeypatch.setenv("no_proxy", "")
+    assert proxy_for(URL("http://localhost.example")) == URL("http://proxy.example:3128")
 
 
 async def test_a_given_session_keeps_its_own_way(proxy, unserved_url, monkeypatch):
