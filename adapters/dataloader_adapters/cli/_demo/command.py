@@ -30,8 +30,8 @@ Try next:
     dataloader loadtest --duration 1 --items-per-request 20 --sweep max_batch_size=1,16,64
   Export the curves of your own TensorBoard:
     dataloader scalars localhost:6006 -o scalars.csv
-  Write a loader of your own:
-    python -m pydoc dataloader.DataLoader
+  Write a loader of your own, with the tutorial in the project's source:
+    docs/tutorial.md
 """
 
 
