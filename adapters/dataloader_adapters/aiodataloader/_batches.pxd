@@ -11,8 +11,9 @@ cdef class Batch:
     cdef object _engine, _emit
     cdef list _entries, _origins
 
-    @cython.locals(origin=Origin, keys=list)
+    @cython.locals(origin=Origin, keys=list, index=Py_ssize_t)
     cpdef list keys(self)
+    @cython.locals(index=Py_ssize_t)
     cpdef hand_out(self, list values)
     @cython.locals(origin=Origin)
     cpdef fail(self, error)

@@ -31,6 +31,8 @@ def split(entries: list[Entry], emit: _Emit) -> list[Batch]:
     first.queue.close()
     together = first.loader.batch
     size = max(first.loader.max_batch_size or len(origins), 1) if together else 1
+    if size >= len(origins):
+        return [Batch(first, unsettled, origins, emit)]
     batches = []
     for start in range(0, len(origins), size):
         end, caller = start + size, first if together else origins[start]
@@ -71,15 +73,15 @@ class Batch:
         return values
 
     def hand_out(self, values: list[Any]) -> None:
-        emit = self._emit
+        emit, is_done, set_result = self._emit, Entry.done, Entry.set_result
         for index, entry in enumerate(self._entries):
             value = values[index]
             if isinstance(value, Exception):
                 self._reject(entry, raisable(value))
             else:
-                if not entry.done():  # `settle`, written out: this runs for every key
+                if not is_done(entry):  # `settle`, written out: this runs for every key
                     entry.origin = None
-                    entry.set_result(value)
+                    set_result(entry, value)
                 emit(entry, value)
 
     def fail(self, error: BaseException) -> None:

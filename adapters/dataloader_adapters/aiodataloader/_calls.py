@@ -34,6 +34,9 @@ async def _request_data(entries: list[Entry], emit: dataloader.Emit[Entry, Any])
     batches = split(entries, emit)
     if not batches:
         return
+    if len(batches) == 1:  # the usual case, spared the lists below
+        await InContext(batches[0].context, _call(batches[0]))
+        return
     tasks = [asyncio.Task(_call(batch), context=batch.context) for batch in batches[1:]]
     await InContext(batches[0].context, _call(batches[0]))
     for task in tasks:

@@ -5,7 +5,7 @@ from dataloader_adapters.aiodataloader._entries cimport Origin
 @cython.final
 cdef class Queue:
     cdef readonly object given_loop
-    cdef object _loop, _engine, _first
+    cdef object _loop, _engine, _is_running, _is_stale, _load
     cdef Origin _open
 
     @cython.locals(origin=Origin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from asyncio import AbstractEventLoop, Future
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from dataloader_adapters.aiodataloader._calls import new_engine
@@ -20,7 +20,7 @@ from dataloader_adapters.aiodataloader._entries import (
     private_future,
 )
 
-_NO_ENGINE: Any = None
+_UNSET: Any = None
 
 
 def same(key: Any) -> Any:
@@ -34,19 +34,22 @@ def none_key() -> TypeError:
 class Queue:
     """It is handed its loader at each call: holding it would keep a dropped loader alive."""
 
-    __slots__ = ("_engine", "_first", "_loop", "_open", "given_loop")
+    __slots__ = ("_engine", "_is_running", "_is_stale", "_load", "_loop", "_open", "given_loop")
 
     def __init__(self, given_loop: AbstractEventLoop | None) -> None:
         self.given_loop = given_loop
         self._loop: AbstractEventLoop = NO_LOOP
-        self._engine: Engine = _NO_ENGINE
-        # The origin of the loads that are queued, and the future of the caller who began it.
-        self._open: Origin | None = None
-        self._first: Future[Any] | None = None
+        self._engine: Engine = _UNSET
+        self._open: Origin | None = None  # the origin of the loads that are queued
+        # Bound methods, which save three lookups in each load: the loop's, the engine's, and
+        # `done` of the future of the caller who began the open origin.
+        self._is_running: Callable[[], bool] = self._loop.is_running
+        self._load: Callable[[Entry], Future[Any]] = _UNSET
+        self._is_stale: Callable[[], bool] = _UNSET
 
     def load(self, loader: Any, key: Any, cache_key: Any, held: Any) -> Future[Any]:
         """`held` is what the cache has for the key, if anything."""
-        running = self._loop.is_running() or self._bind(loader.loop)
+        running = self._is_running() or self._bind(loader.loop)
         loop, origin = self._loop, self._origin(loader)
         if held is not None and adopt(held, origin, key, cache_key, loop):
             return private_future(held, loop)
@@ -54,14 +57,14 @@ class Queue:
         origin.claim(entry, key, cache_key)
         if cache_key is not UNCACHED:
             loader._cache[cache_key] = entry
-        future = self._engine.load(entry) if running else private_future(entry, loop)
+        future = self._load(entry) if running else private_future(entry, loop)
         if origin is not self._open:
-            self._open, self._first = origin, future
+            self._open, self._is_stale = origin, future.done
         return future
 
     def load_many(self, loader: Any, keys: Iterable[Any]) -> Future[list[Any]]:
         # Whether one request to the engine can stand for all the futures that are unfinished.
-        plain = self._loop.is_running() or self._bind(loader.loop)
+        plain = self._is_running() or self._bind(loader.loop)
         loop, engine, origin = self._loop, self._engine, Origin(loader, self, self._engine)
         identify, cache = loader.get_cache_key, loader._cache if loader.cache else None
         futures: list[Future[Any]] = []
@@ -105,11 +108,11 @@ class Queue:
 
     def close(self) -> None:
         """The queued loads have left, so the next one brings its own context."""
-        self._open = self._first = None
+        self._open, self._is_stale = None, _UNSET
 
     def _origin(self, loader: Any) -> Origin:
         # If its first caller was cancelled, the queue may be empty, and never be closed.
-        if self._open is None or self._first is None or self._first.done() or not loader.batch:
+        if self._open is None or self._is_stale() or not loader.batch:
             return Origin(loader, self, self._engine)
         return self._open
 
@@ -117,5 +120,6 @@ class Queue:
         """Move to this loop, and return whether it is running."""
         if loop is not self._loop:
             self._loop, self._engine = loop, new_engine()
+            self._is_running, self._load = loop.is_running, self._engine.load
             self.close()
         return loop.is_running()
