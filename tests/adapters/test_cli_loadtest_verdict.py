@@ -127,6 +127,18 @@ def test_a_winner_that_fails_requests_is_not_recommended_in_silence():
     assert found["text"].endswith("Even so, 40% of requests failed with a=1.")
 
 
+@pytest.mark.parametrize("latencies", [[6, 17], [5.5, 9], [3, 40], [1, 9000], []])
+def test_a_latency_axis_has_a_scale(latencies):
+    figures = pytest.importorskip("matplotlib.figure")
+    from dataloader_adapters.cli._loadtest.plots import _latency_axis
+
+    axes = figures.Figure().subplots()
+    axes.plot(latencies)
+    _latency_axis(axes)
+    low, high = axes.get_ylim()
+    assert sum(low <= tick <= high for tick in axes.get_yticks()) >= 3
+
+
 def test_at_the_same_speed_fewer_calls_win():
     found = verdict(setting({"a": 1}, [20] * 3, calls=90), setting({"a": 2}, [21] * 3, calls=30))
     assert found["text"] == (

@@ -44,12 +44,12 @@ def as_image(plot: Plot, runs: Runs, *, inches: float) -> str:
 
 
 def _milliseconds(seconds: float) -> float:
-    return max(seconds * 1000, 0.001)  # the axis is logarithmic
+    return max(seconds * 1000, 0.001)  # the axis may be logarithmic
 
 
 def _latency_axis(axes: Axes) -> None:
     axes.set_ylabel("latency, ms")
-    if not any(len(line.get_xydata()) for line in axes.lines):  # type: ignore[arg-type]
+    if axes.dataLim.y1 <= 10 * axes.dataLim.y0:  # too narrow for two logarithmic labels
         return
     axes.set_yscale("log")
     low, high = axes.get_ylim()
