@@ -1,6 +1,7 @@
 """What `dataloader loadtest` is pointed at. Any failure to get a loader is one line and exit 2."""
 
 import asyncio
+import inspect
 import os
 import pkgutil
 import re
@@ -8,12 +9,13 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Any
+from weakref import WeakSet
 
-from dataloader import DataLoaderError, LoaderClosed, MultiplexUnsupported
+from dataloader import DataLoader, DataLoaderError, LoaderClosed, MultiplexUnsupported
 from dataloader.codec import encode_key
 
 from ..._client.headers import checked_headers
@@ -32,6 +34,16 @@ class Target:
     """Fit for a report: it holds no password, query or header."""
     factory: Callable[..., Any]
     arguments: Namespace
+    _used: WeakSet[DataLoader[Any, Any]] = field(default_factory=WeakSet)
+
+    async def _build(self, options: dict[str, Any]) -> Any:
+        made = self.factory(**options)
+        made = await made if inspect.isawaitable(made) else made
+        if isinstance(made, DataLoader):
+            if made in self._used:  # it would open again, with an earlier setting's options
+                raise LoaderClosed
+            self._used.add(made)
+        return made
 
     @asynccontextmanager
     async def open(self, options: dict[str, Any]) -> AsyncIterator[Any]:
@@ -39,9 +51,7 @@ class Target:
         try:
             with _blamed(f"cannot get a loader from {self.label}"):
                 async with asyncio.timeout(self.arguments.timeout):
-                    loader = await stack.enter_async_context(
-                        opened(partial(self.factory, **options))
-                    )
+                    loader = await stack.enter_async_context(opened(partial(self._build, options)))
                 check_loader(loader, invalidates=self.arguments.invalidations > 0)
             yield loader
         finally:
