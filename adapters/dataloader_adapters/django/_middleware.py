@@ -17,12 +17,9 @@ from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils.decorators import sync_and_async_middleware
 
 from dataloader_adapters.scope import Loaders
-from dataloader_adapters.scope._loaders import (
-    LoopSide,
-    check_factory,
-    close_together,
-    enter_without_loop,
-)
+from dataloader_adapters.scope._closing import close_together
+from dataloader_adapters.scope._factories import check_factory, enter_without_loop
+from dataloader_adapters.scope._life import LoopSide
 
 _Factory = Callable[[HttpRequest], AbstractContextManager[Loaders]]
 
@@ -94,7 +91,7 @@ class _Visit:
     def open(self, factory: _Factory, request: HttpRequest) -> None:
         outside, self._context = copy_context(), copy_context()
         scope = self._context.run(lambda: enter_without_loop(self._stack, factory(request)))
-        self.loop_side.attach(scope)
+        scope._loaders_life.loop_side = self.loop_side
         self._variables = {
             variable: value
             for variable, value in self._context.items()

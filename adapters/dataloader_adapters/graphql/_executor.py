@@ -12,7 +12,8 @@ from dataloader_adapters.graphql._document import may_have_list
 from dataloader_adapters.graphql._fields import Field, Resolver, Style, shortcut
 from dataloader_adapters.graphql._versions import Details, StockExecutor
 from dataloader_adapters.graphql._walk import Walk
-from dataloader_adapters.scope._loaders import in_scope_without_loop, loop_is_running
+from dataloader_adapters.scope._life import loop_is_running
+from dataloader_adapters.scope._loaders import in_scope_without_loop
 
 
 class BatchingExecutor(StockExecutor):

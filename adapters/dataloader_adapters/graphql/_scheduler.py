@@ -15,7 +15,7 @@ from dataloader_adapters.graphql._no_loop import LooplessTask
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._slots import Rows, Slots
 from dataloader_adapters.graphql._wait import Then, Wait
-from dataloader_adapters.scope._loaders import loop_is_running
+from dataloader_adapters.scope._life import loop_is_running
 
 # A callback on every future would cost more than the rest of a fast field. So a failure that
 # makes the other rows pointless is looked for only in a wait that has lasted this many seconds.

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from dataloader import DataLoader
-from dataloader_adapters.scope._loaders import Loaders, build_in
+from dataloader_adapters.scope._loaders import Loaders
 
 Given = TypeVar("Given")
 Built = TypeVar("Built", bound=DataLoader[Any, Any])
@@ -65,7 +65,8 @@ class loader(Generic[Given]):
         return f"{type(scope).__name__}.{self._name}"
 
     def _build_in(self, scope: Loaders, /, *args: Any, **kwargs: Any) -> DataLoader[Any, Any]:
-        built = build_in(scope, self._label(scope), partial(self._build, scope, *args, **kwargs))
+        build = partial(self._build, scope, *args, **kwargs)
+        built = scope._loaders_life.build(self._label(scope), build)
         if built.name is None and built.label_hint is None:
             built.label_hint = self._name
         return built

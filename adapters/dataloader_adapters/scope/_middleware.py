@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from dataloader_adapters.scope._loaders import Factory, check_factory, enter
+from dataloader_adapters.scope._factories import Factory, check_factory, enter
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler, Middleware

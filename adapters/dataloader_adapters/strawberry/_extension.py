@@ -13,16 +13,9 @@ from strawberry.extensions import SchemaExtension
 from strawberry.utils.await_maybe import await_maybe
 
 from dataloader_adapters.graphql import mutation_middleware, per_event
-from dataloader_adapters.scope._loaders import (
-    Factory,
-    check_factory,
-    current_scopes,
-    enter,
-    enter_without_loop,
-    loop_is_running,
-    make_current,
-    step_out,
-)
+from dataloader_adapters.scope._factories import Factory, check_factory, enter, enter_without_loop
+from dataloader_adapters.scope._life import loop_is_running
+from dataloader_adapters.scope._loaders import current_scopes, make_current, step_out
 
 
 def loaders_extension(factory: Factory[Any]) -> type[SchemaExtension]:
