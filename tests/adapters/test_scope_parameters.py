@@ -1,5 +1,7 @@
 """`@loader` methods that take arguments."""
 
+import functools
+
 import pytest
 
 from dataloader import DataLoader, LoaderClosed
@@ -81,3 +83,62 @@ async def test_messages_call_an_unnamed_loader_by_its_methods_name():
         alias.load(0)
     with pytest.raises(LoaderClosed, match="mine"):
         chosen.load(0)
+
+
+async def test_that_attribute_is_the_very_loader_that_the_method_returned():
+    made = giving(1)
+
+    class Kept(Loaders):
+        @loader
+        def kept(self, size=1):
+            return made if size == 1 else giving(size)
+
+    async with Kept() as scope:
+        assert scope.kept is made is scope.kept() is scope.kept(1)
+        assert repr(scope.kept).startswith("<DataLoader 'kept'")
+        async with scope.kept as entered:
+            assert await entered.load(0) == 1
+        assert await scope.kept(2).load(0) == 2
+
+
+async def test_two_methods_that_share_their_default_loader_keep_their_own_arguments():
+    class Shared(Pages):
+        @loader
+        def doubled(self, size=5):
+            return self.optional(size * 2)
+
+    async with Shared() as scope:
+        assert await scope.doubled.load(0) == 10
+        assert await scope.doubled(3).load(0) == 6
+        assert await scope.optional(3).load(0) == 3
+
+
+async def test_an_override_that_calls_super_stays_in_force():
+    class Capped(Pages):
+        @loader
+        def paged(self, size):
+            return super().paged(min(size, 5))
+
+        @loader
+        def optional(self, size=None):
+            return super().optional if size is None else super().optional(min(size, 5))
+
+    async with Capped() as scope:
+        assert scope.paged(50) is scope.paged(60) is scope.paged(5)
+        assert scope.optional(50) is scope.optional(60) is scope.optional(5)
+        assert isinstance(scope.optional, DataLoader)
+        assert await scope.optional.load(0) == 10
+
+
+async def test_a_parameter_that_a_decorator_supplies_leaves_an_attribute():
+    def with_size(method):
+        return functools.wraps(method)(lambda self: method(self, 7))
+
+    class Injected(Loaders):
+        @loader
+        @with_size
+        def sized(self, size):
+            return giving(size)
+
+    async with Injected() as scope:
+        assert await scope.sized.load(0) == 7
