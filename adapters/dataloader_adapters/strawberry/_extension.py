@@ -13,6 +13,7 @@ from strawberry.extensions import SchemaExtension
 from strawberry.utils.await_maybe import await_maybe
 
 from dataloader_adapters.graphql import mutation_middleware, per_event
+from dataloader_adapters.scope import Loaders
 from dataloader_adapters.scope._factories import Factory, check_factory, enter, enter_without_loop
 from dataloader_adapters.scope._life import loop_is_running
 from dataloader_adapters.scope._loaders import current_scopes, make_current, step_out
@@ -58,8 +59,15 @@ class _Operation(SchemaExtension):
 
     async def _on_loop(self) -> AsyncIterator[None]:
         _adapt(self.execution_context.schema)
+        made = self.make_scope(self.execution_context.context)
+        may_defer = self.execution_context.schema.config.enable_experimental_incremental_execution
+        if isinstance(made, Loaders) and not may_defer:  # exit stacks would show in a small query
+            async with made:
+                self._scope = made
+                yield
+            return
         async with AsyncExitStack() as stack:
-            self._scope = await enter(stack, self.make_scope(self.execution_context.context))
+            self._scope = await enter(stack, made)
             self._later = AsyncExitStack()
             yield
             # `Schema.execute` ends this hook before deferred fields resolve; `stream` does not.
