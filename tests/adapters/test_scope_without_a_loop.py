@@ -33,6 +33,10 @@ class Doubles(Loaders):
         return self.kind(self.fetch)
 
     @loader
+    def third(self):
+        return self.kind(self.fetch)
+
+    @loader
     def also_first(self):
         return self.first
 
@@ -142,3 +146,18 @@ def test_an_async_factory_is_refused_with_no_loop():
 
     [error] = make_schema(factory).execute_sync("{ items { id } }").errors
     assert "write the factory with `@contextmanager`" in error.message
+
+
+def test_leaving_sends_none_of_the_loads_that_nobody_read():
+    with Doubles() as scope:
+        unread = [scope.first.load(1), scope.second.load(2)]
+    assert scope.batches == []
+    assert [type(each.exception()) for each in unread] == [LoaderClosed] * 2
+
+
+def test_leaving_sends_no_batch_that_was_waiting_for_its_turn():
+    with Doubles() as scope:
+        read, _, _ = scope.first.load(1), scope.second.load(2), scope.third.load(3)
+        read.result()
+        sent = list(scope.batches)
+    assert scope.batches == sent
