@@ -51,7 +51,7 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
             except BaseException as error:
                 visit.close(error)
                 raise
-            if not _stream_inside(visit, response):
+            if not _stream_inside(visit, request, response):
                 visit.close()
             return response
 
@@ -64,7 +64,7 @@ def django_middleware(factory: _Factory) -> Callable[[Callable[..., Any]], Calla
             except BaseException as error:
                 await visit.aclose(error)
                 raise
-            if not _stream_inside(visit, response):
+            if not _stream_inside(visit, request, response):
                 await visit.aclose()
             return response
 
@@ -129,13 +129,18 @@ class _Visit:
         self._context.run(self._stack.__exit__, *details)
 
 
-def _stream_inside(visit: _Visit, response: HttpResponseBase) -> bool:
+def _stream_inside(visit: _Visit, request: HttpRequest, response: HttpResponseBase) -> bool:
     """True if the content is yet to be made. Closing the response then ends the visit."""
     # A file needs no loaders, and wrapping it would keep the server from sending it directly.
     if not isinstance(response, StreamingHttpResponse) or getattr(response, "file_to_stream", None):
         return False
     stream = _AsyncStream if response.is_async else _Stream
     response.streaming_content = stream(visit, response.streaming_content)
+    # An earlier middleware may drop this response. Django closes the request with the one it sends.
+    closing = ExitStack()
+    closing.callback(request.close)
+    closing.callback(visit.close)
+    request.close = closing.close  # type: ignore[method-assign]
     return True
 
 

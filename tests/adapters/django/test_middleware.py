@@ -193,3 +193,12 @@ def test_a_factory_that_cannot_work_is_named():
     for factory, cure in (only_async, "@contextmanager"), (lambda request: 7, "a Loaders instance"):
         with pytest.raises(TypeError, match=cure):
             django_middleware(factory)(HttpResponse)(RequestFactory().get("/"))
+
+
+@pytest.mark.parametrize("view", ["sync-stream", "async-stream"])
+@pytest.mark.parametrize("server", [wsgi, asgi])
+def test_a_stream_that_an_earlier_middleware_replaces_closes_the_scope(server, view):
+    with site("not_modified tenant_loaders"):
+        request, body = server(f"/{view}")
+    assert (body, request.left) == (b"", True)
+    assert_closed(request)

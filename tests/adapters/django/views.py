@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import transaction
-from django.http import FileResponse, JsonResponse, StreamingHttpResponse
+from django.http import FileResponse, HttpResponseNotModified, JsonResponse, StreamingHttpResponse
 from django.urls import path
 
 from dataloader import DataLoader
@@ -66,6 +66,16 @@ tenant_loaders = django_middleware(for_a_tenant)
 
 def sync_only(get_response):
     return lambda request: get_response(request)
+
+
+def not_modified(get_response):
+    """It drops the view's response, as `ConditionalGetMiddleware` may."""
+
+    def middleware(request):
+        request.dropped = get_response(request)
+        return HttpResponseNotModified()
+
+    return middleware
 
 
 def loading(get_response):
