@@ -4,8 +4,10 @@ from collections.abc import AsyncIterator
 
 from fastapi import FastAPI
 from sqlalchemy import event
-from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
+from sqlalchemy.ext.asyncio import AsyncEngine
 from strawberry.fastapi import GraphQLRouter
+
+from dataloader_adapters.sqlalchemy import SharedSession
 
 from .lookups import WithLoaders, WithoutLoaders
 from .schema import Context, schema
@@ -15,7 +17,7 @@ def create_app(engine: AsyncEngine) -> FastAPI:
     async def context(loaders: bool = True) -> AsyncIterator[Context]:
         async with (
             engine.connect() as connection,
-            AsyncSession(connection, expire_on_commit=False) as session,
+            SharedSession(connection, expire_on_commit=False) as session,
         ):
             made = Context(session, WithLoaders() if loaders else WithoutLoaders(session))
 

@@ -5,7 +5,7 @@ from itertools import product
 
 from sqlalchemy import ForeignKey
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 CUSTOMERS = 50
 ORDERS = 150
@@ -18,6 +18,7 @@ class Base(DeclarativeBase):
 class Customer(Base):
     __tablename__ = "customers"
     name: Mapped[str]
+    orders: Mapped[list["Order"]] = relationship()
 
 
 class Product(Base):
@@ -29,6 +30,7 @@ class Product(Base):
 class Order(Base):
     __tablename__ = "orders"
     customer_id: Mapped[int] = mapped_column(ForeignKey("customers.id"), index=True)
+    lines: Mapped[list["Line"]] = relationship()
 
 
 class Line(Base):

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from dataloader import DataLoader
 from dataloader_adapters.scope import Loaders, loader
-from dataloader_adapters.sqlalchemy import by_foreign_key, by_key, exclusive
+from dataloader_adapters.sqlalchemy import by_key, by_relationship
 
-from .database import Line, Order, Product
+from .database import Customer, Line, Order, Product
 
 
 class ShopLoaders(Loaders):
@@ -18,14 +18,15 @@ class ShopLoaders(Loaders):
 
     @loader
     def orders(self) -> DataLoader[int, list[Order]]:
-        return by_foreign_key(self.session, Order, Order.customer_id)
+        return by_relationship(self.session, Customer.orders)
 
     @loader
     def lines(self) -> DataLoader[int, list[Line]]:
-        return by_foreign_key(self.session, Line, Line.order_id)
+        return by_relationship(self.session, Order.lines)
 
     @loader
     def products(self) -> DataLoader[int, Product]:
+        # By key, since a line holds its product's id, and many lines share a product.
         return by_key(self.session, Product, Product.id)
 
 
@@ -48,18 +49,12 @@ class WithoutLoaders:
 
     async def orders(self, customer_id: int) -> list[Order]:
         statement = select(Order).filter_by(customer_id=customer_id).order_by(Order.id)
-        return await rows(self.session, statement)
+        return list(await self.session.scalars(statement))
 
     async def lines(self, order_id: int) -> list[Line]:
-        return await rows(self.session, select(Line).filter_by(order_id=order_id).order_by(Line.id))
+        statement = select(Line).filter_by(order_id=order_id).order_by(Line.id)
+        return list(await self.session.scalars(statement))
 
     async def product(self, product_id: int) -> Product | None:
         # `get` needs no statement for a product that the session still holds.
-        async with exclusive(self.session):
-            return await self.session.get(Product, product_id)
-
-
-async def rows(session: AsyncSession, statement: Select[Any]) -> list[Any]:
-    """Resolvers run concurrently, and a session takes one statement at a time."""
-    async with exclusive(session):
-        return list(await session.scalars(statement))
+        return await self.session.get(Product, product_id)

@@ -12,11 +12,10 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from strawberry.extensions import SchemaExtension
 from strawberry.fastapi import BaseContext
 
-from dataloader_adapters.sqlalchemy import exclusive
 from dataloader_adapters.strawberry import BatchingExecutor, loaders_extension
 
 from . import database
-from .lookups import ShopLoaders, WithLoaders, WithoutLoaders, rows
+from .lookups import ShopLoaders, WithLoaders, WithoutLoaders
 
 MAX_QUANTITY = 100
 
@@ -74,7 +73,7 @@ class Query:
     @strawberry.field(graphql_type=list[Customer])
     async def customers(self, info: Info) -> list[database.Customer]:
         statement = select(database.Customer).order_by(database.Customer.id)
-        return await rows(info.context.session, statement)
+        return list(await info.context.session.scalars(statement))
 
 
 @strawberry.type
@@ -86,17 +85,16 @@ class Mutation:
         if not 1 <= quantity <= MAX_QUANTITY:
             raise ValueError(f"quantity must be from 1 to {MAX_QUANTITY}, not {quantity}")
         session = info.context.session
-        async with exclusive(session):
-            customer = await session.get(database.Customer, customer_id)
-            if customer is None:
-                raise ValueError(f"there is no customer {customer_id}")
-            if await session.get(database.Product, product_id) is None:
-                raise ValueError(f"there is no product {product_id}")
-            order = database.Order(customer_id=customer_id)
-            session.add(order)
-            await session.flush()
-            session.add(database.Line(order_id=order.id, product_id=product_id, quantity=quantity))
-            await session.commit()
+        customer = await session.get(database.Customer, customer_id)
+        if customer is None:
+            raise ValueError(f"there is no customer {customer_id}")
+        if await session.get(database.Product, product_id) is None:
+            raise ValueError(f"there is no product {product_id}")
+        order = database.Order(customer_id=customer_id)
+        session.add(order)
+        await session.flush()
+        session.add(database.Line(order_id=order.id, product_id=product_id, quantity=quantity))
+        await session.commit()
         return customer
 
 
