@@ -7,10 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import graphene
 import pytest
 from django.db import connection
 from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
+from django.utils.functional import SimpleLazyObject
 
 from tests.adapters.django_servers import SERVERS, serving
 from tests.adapters.sql.conftest import postgresql_url as postgresql_url
@@ -93,3 +95,27 @@ def test_the_benchmarks_contenders_give_the_same_answers():
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "| ours, default | 5 |" in result.stdout
+
+
+@pytest.mark.parametrize("kinds", ["album album", "artist artist", "album artist", "dict", "lazy"])
+def test_ids_and_type_checks_are_those_of_the_stock_executor(program, kinds):
+    album, artist = program.Album(pk=1), program.Artist(pk=2)
+    values = {
+        "album": [album],
+        "artist": [artist],
+        "dict": [{"pk": 3}],
+        "lazy": [SimpleLazyObject(lambda: album), SimpleLazyObject(lambda: artist)],
+    }
+    rows = [row for kind in kinds.split() for row in values[kind]]
+
+    class Record(program.DjangoObjectType):
+        class Meta:
+            model, fields, skip_registry = program.Album, ("id",), True
+
+    class Query(graphene.ObjectType):
+        records = graphene.List(Record, resolver=lambda root, info: rows)
+
+    execute = graphene.Schema(Query).execute
+    ours = execute("{ records { id } }", execution_context_class=program.BatchingExecutor)
+    assert ours.formatted == execute("{ records { id } }").formatted
+    assert (ours.errors is None) == (kinds == "album album")

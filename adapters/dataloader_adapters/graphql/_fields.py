@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context
 from enum import Enum, auto
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -15,6 +16,7 @@ from graphql import (
 )
 
 from dataloader_adapters.graphql._calls import Raised, call_each, call_noting_contexts
+from dataloader_adapters.graphql._graphene import is_default_resolver, reads_primary_key
 from dataloader_adapters.graphql._slots import Rows, Slots
 from dataloader_adapters.graphql._versions import Details, StockExecutor
 
@@ -40,15 +42,12 @@ def shortcut(resolve: Callable[..., Any], name: str, parent_type: GraphQLObjectT
         return Resolver(Style.ATTRIBUTE_OR_METHOD, _reader(name, None, Mapping))
     if resolve is TypeNameMetaFieldDef.resolve:
         return Resolver(Style.ATTRIBUTE, lambda parent: parent_type.name)
-    if type(resolve) is partial and _is_graphenes_default(resolve.func):
+    if type(resolve) is partial and is_default_resolver(resolve.func):
         attribute, default = resolve.args
         return Resolver(Style.ATTRIBUTE, _reader(attribute, default, dict))
+    if reads_primary_key(resolve):
+        return Resolver(Style.ATTRIBUTE, attrgetter("pk"))
     return Resolver(Style.INFO, resolve)
-
-
-def _is_graphenes_default(function: object) -> bool:
-    name = getattr(function, "__module__", None), getattr(function, "__name__", None)
-    return name == ("graphene.types.resolver", "dict_or_attr_resolver")
 
 
 def _reader(name: str, default: object, mapping: Any) -> Callable[[Any], Any]:

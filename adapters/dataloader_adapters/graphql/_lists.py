@@ -1,8 +1,9 @@
 """Reading a list field's value when it is some other iterable."""
 
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from graphql import GraphQLError
 from graphql.pyutils import is_iterable
@@ -15,8 +16,14 @@ Read = tuple[list[Any], Exception | None]
 """The items that an iterator gave, and the error that stopped it."""
 
 
+class InTurn(NamedTuple):
+    """Items that may each be spoiled by reading the next, as the groups of `groupby` are."""
+
+    items: Iterator[Any]
+
+
 def read_list(executor: StockExecutor, field: Field, no_loop: bool, value: Any) -> Any:
-    """A `Read`, or a coroutine that gives one."""
+    """A `Read`, a coroutine that gives one, or an `InTurn`."""
     if no_loop:  # a Django queryset has both kinds of iterator
         is_async = isinstance(value, AsyncIterable) and not is_iterable(value)
     else:
@@ -30,10 +37,24 @@ def read_list(executor: StockExecutor, field: Field, no_loop: bool, value: Any) 
         raise GraphQLError(f"Expected Iterable, but did not find one for field '{field}'.")
     items: list[Any] = []
     try:
-        items.extend(iter(value))
+        iterator = iter(value)
+        for first in iterator:
+            items.append(first)
+            if _holds_iterator(first):
+                return InTurn(chain(items, iterator))
+            items.extend(iterator)
+            break
     except Exception as error:
         return items, error
     return items, None
+
+
+def _holds_iterator(item: Any) -> bool:
+    members = item if isinstance(item, (dict, tuple)) else getattr(item, "__dict__", ())
+    if isinstance(members, dict):
+        members = tuple(members.values())
+    held = (item, *members) if isinstance(members, tuple) else (item,)
+    return any(issubclass(kind, Iterator) for kind in set(map(type, held)))
 
 
 async def _read_async(iterable: AsyncIterable[Any]) -> Read:

@@ -72,6 +72,15 @@ class Scheduler:
         if self._wake is not None and not self._wake.done():
             self._wake.set_result(None)
 
+    def run_now(self, step: Callable[..., None], /, *arguments: Any) -> None:
+        """Run a step and those that follow from it, up to their waits, ahead of any other."""
+        others, self._steps = self._steps, deque()
+        try:
+            step(*arguments)
+            self._drain()
+        finally:
+            self._steps = others
+
     def ended(self, wait: Wait, unwanted: list[Any]) -> None:
         if (timer := self._waits.pop(wait)) is not None:
             timer.cancel()
@@ -102,15 +111,18 @@ class Scheduler:
 
     def _run_steps(self, turns: Iterator[bool]) -> bool:
         """Do all that can be done without waiting. Returns whether that was everything."""
-        steps = self._steps
         while True:
-            while steps:
-                context, step, arguments = steps.popleft()
-                context.run(step, *arguments)
+            self._drain()
             if self._waits:
                 return False
             if not next(turns, False):
                 return True
+
+    def _drain(self) -> None:
+        steps = self._steps
+        while steps:
+            context, step, arguments = steps.popleft()
+            context.run(step, *arguments)
 
     def _review_waits(self, futures: type, spawn: Callable[[Any, Context], Any]) -> list[Wait]:
         """Start the new waits and return them, and let the others skip the rows that have died."""

@@ -147,3 +147,20 @@ class ItemSlots(Slots):
             for row, items in zip(self._parent_rows, self._lists, strict=True)
             for index in range(len(items))
         ]
+
+
+class ItemSlot(Slots):
+    """The item that is now last in `items`, a growing list that lies at `parent_row`."""
+
+    __slots__ = ("_place",)
+
+    def __init__(self, above: Slots, parent_row: int, items: list[Any], nullable: bool) -> None:
+        Slots.__init__(self, above, 1, nullable)
+        self._place = parent_row, items, len(items) - 1
+
+    def _locate(self, row: int) -> tuple[int, Any, Any]:
+        return self._place
+
+    def _extend(self, paths_above: list[Any]) -> list[Path]:
+        parent_row, _, index = self._place
+        return [Path(paths_above[parent_row], index, None)]

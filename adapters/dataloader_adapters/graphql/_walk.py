@@ -22,11 +22,12 @@ from graphql import (
 
 from dataloader_adapters.graphql._calls import Raised, call_each, stretches
 from dataloader_adapters.graphql._fields import Field, may_be_nulled
-from dataloader_adapters.graphql._leaves import are_serialized
-from dataloader_adapters.graphql._lists import Read, read_list
+from dataloader_adapters.graphql._graphene import accepts_all
+from dataloader_adapters.graphql._leaves import serialize_column
+from dataloader_adapters.graphql._lists import InTurn, Read, read_list
 from dataloader_adapters.graphql._response import Response
 from dataloader_adapters.graphql._scheduler import Scheduler
-from dataloader_adapters.graphql._slots import FieldSlots, ItemSlots, Rows, Slots
+from dataloader_adapters.graphql._slots import FieldSlots, ItemSlot, ItemSlots, Rows, Slots
 from dataloader_adapters.graphql._versions import Details, StockExecutor, invalid_return_type_error
 
 Planner = Callable[[GraphQLObjectType, dict[str, Details]], list[Field]]
@@ -150,8 +151,8 @@ class Walk:
             self._complete_lists(field, type_.of_type, slots, rows, values, kinds)
         elif isinstance(type_, (GraphQLInterfaceType, GraphQLUnionType)):
             self._resolve_types(field, type_, slots, rows, values)
-        elif are_serialized(self._executor.serializer_of(type_), kinds, values):
-            slots.put(rows, values)
+        elif column := serialize_column(self._executor.serializer_of(type_), kinds, values):
+            slots.put(rows, column)
         else:
             serialized = call_each(partial(self._executor.complete_leaf_value, type_), values)
             self._once_settled(field, slots, rows, serialized, slots.put)
@@ -194,7 +195,27 @@ class Walk:
                     self._response.prune(field.nodes, slots, row, error)
 
         read = call_each(partial(read_list, self._executor, field, self._scheduler.no_loop), values)
+        if InTurn in set(map(type, read)):
+            for row, each in zip(rows, read, strict=True):
+                if type(each) is InTurn:
+                    self._complete_in_turn(field, item_type, slots, row, each.items)
+            others = [index for index, each in enumerate(read) if type(each) is not InTurn]
+            rows, read = _pick(rows, others), _pick(read, others)
         self._once_settled(field, slots, rows, read, complete_read)
+
+    def _complete_in_turn(
+        self, field: Field, item_type: Any, above: Slots, row: int, items: Iterator[Any]
+    ) -> None:
+        """Go as far down each item as needs no waiting, before the next is read."""
+        output: list[Any] = []
+        above.put([row], [output])
+        try:
+            for item in items:
+                output.append(None)
+                slot = ItemSlot(above, row, output, may_be_nulled(self._executor, item_type))
+                self._scheduler.run_now(self._settle, field, item_type, slot, range(1), [item])
+        except Exception as error:
+            self._response.prune(field.nodes, above, row, error)
 
     def _complete_items(
         self, field: Field, item_type: Any, above: Slots, rows: Rows, lists: list[Any]
@@ -234,7 +255,7 @@ class Walk:
         self, field: Field, type_: GraphQLObjectType, slots: Slots, rows: Rows, values: list[Any]
     ) -> None:
         is_type_of: Any = type_.is_type_of
-        if not is_type_of:
+        if not is_type_of or accepts_all(is_type_of, values):
             self._complete_objects(field, type_, slots, rows, values)
             return
         value_at = dict(zip(rows, values, strict=True))

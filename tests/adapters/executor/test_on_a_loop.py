@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import itertools
 import json
 from contextvars import ContextVar
+from types import SimpleNamespace
 
 import anyio
 import graphql
@@ -357,3 +359,31 @@ class TestOnlyOn33:
     def test_error_propagation_can_be_turned_off(self):
         query = "query @experimental_disableErrorPropagation { sure { needed } }"
         assert start(schema_of(TYPES), query, ROOT).data == {"sure": [{"needed": None}] * 3}
+
+
+@pytest.mark.parametrize("shape", [dict, SimpleNamespace])
+async def test_a_group_is_read_before_the_iterator_that_made_it_moves_on(shape):
+    def groups(*_):
+        return (group for _, group in itertools.groupby([1, 1, 2, "x"]))
+
+    def broken(*_):
+        yield iter([1])
+        raise ValueError("broke")
+
+    async def later(group, info):
+        return info.path.prev.key
+
+    schema = schema_of(
+        """type Query { lists: [[Int]]  objects: [Group]  broken: [[Int]]  needed: [[Int!]!] }
+        type Group { members: [Int]  later: Int }""",
+        Query_lists=groups,
+        Query_needed=groups,
+        Query_broken=broken,
+        Query_objects=lambda *_: (shape(members=group) for group in groups()),
+        Group_later=later,
+    )
+    query = "{ lists objects { members later } broken needed }"
+    ours, stock = await execute(schema, query), await graphql.graphql(schema, query)
+    assert ours.data["lists"] == [[1, 1], [2], [None]]
+    assert ours.data == stock.data
+    assert sorted(errors_of(ours)) == sorted(errors_of(stock))

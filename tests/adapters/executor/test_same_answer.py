@@ -22,8 +22,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 
 @pytest.fixture(autouse=True)
 def collect_dropped_coroutines():
+    # Collected inside a named tuple's `__new__`, which has no builtins, their warning would fail.
+    gc.disable()
     yield
     gc.collect()
+    gc.enable()
 
 
 def for_many_seeds(test):
@@ -57,6 +60,7 @@ def nulled_by(error, data):
 
 
 def assert_same(ours, stock):
+    gc.collect(0)
     assert json.dumps(ours.data) == json.dumps(stock.data)  # with the order of the keys
     mine, theirs = (
         {tuple(error.path): error.formatted for error in result.errors or ()}

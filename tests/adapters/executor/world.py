@@ -31,6 +31,8 @@ class Thing:
 
     def __init__(self, world, type_name, place):
         self.world, self.type_name, self.place = world, type_name, place
+        if len(place) % 2:  # an iterator of such things is resolved one by one
+            self.held = iter(())
 
     def __repr__(self):
         return f"<{self.place}>"
@@ -175,7 +177,9 @@ class World:
         # The stock executor of 3.2 leaves coroutines in the data under an async iterable.
         if ON_3_3 and random.random() < self.delay / 3:
             return async_items()
-        return random.choice([list, list, tuple])(items(False)) if seeds[1:] else items(breaks)
+        return (
+            random.choice([list, list, tuple, iter])(items(False)) if seeds[1:] else items(breaks)
+        )
 
     def type_of(self, thing, info, abstract_type):
         random = Random(f"{thing.place}{info.path}")
