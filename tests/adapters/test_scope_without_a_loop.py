@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 import anyio
 import pytest
@@ -161,3 +162,17 @@ def test_leaving_sends_no_batch_that_was_waiting_for_its_turn():
         read.result()
         sent = list(scope.batches)
     assert scope.batches == sent
+
+
+def test_callbacks_see_the_variables_of_the_scope_and_not_of_the_first_caller():
+    user = ContextVar("user")
+
+    class Seen(Loaders):
+        @loader
+        def users(self):
+            return DataLoader(lambda ids, emit: emit.many((id, user.get()) for id in ids))
+
+    user.set("at entry")
+    with Seen() as scope:
+        user.set("first caller")
+        assert scope.users.load(1).result() == "at entry"

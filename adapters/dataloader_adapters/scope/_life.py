@@ -52,14 +52,15 @@ class Life:
         if self.thread is not None and not on_a_loop:
             self._check_thread(label)
         # A copy, because one builder may use another and a context cannot be entered twice.
-        built = (self.context.copy() if side is None else copy_context()).run(build)
+        context = self.context.copy() if side is None else copy_context()
+        built = context.run(build)
         if not isinstance(built, DataLoader):
             raise TypeError(f"{label} must return a DataLoader, not {type(built).__name__}")
         if side is not None and on_a_loop:
             side.loaders.append(built)
             return built
         if self.thread is not None:
-            built.__enter__()
+            context.run(built.__enter__)  # its calls see the variables that this does
         self.built.append(built)
         if self.on_trio:
             _enter_now(built, label)
