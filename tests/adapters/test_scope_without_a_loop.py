@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 import anyio
 import pytest
@@ -30,6 +31,10 @@ class Doubles(Loaders):
 
     @loader
     def second(self):
+        return self.kind(self.fetch)
+
+    @loader
+    def third(self):
         return self.kind(self.fetch)
 
     @loader
@@ -142,3 +147,32 @@ def test_an_async_factory_is_refused_with_no_loop():
 
     [error] = make_schema(factory).execute_sync("{ items { id } }").errors
     assert "write the factory with `@contextmanager`" in error.message
+
+
+def test_leaving_sends_none_of_the_loads_that_nobody_read():
+    with Doubles() as scope:
+        unread = [scope.first.load(1), scope.second.load(2)]
+    assert scope.batches == []
+    assert [type(each.exception()) for each in unread] == [LoaderClosed] * 2
+
+
+def test_leaving_sends_no_batch_that_was_waiting_for_its_turn():
+    with Doubles() as scope:
+        read, _, _ = scope.first.load(1), scope.second.load(2), scope.third.load(3)
+        read.result()
+        sent = list(scope.batches)
+    assert scope.batches == sent
+
+
+def test_callbacks_see_the_variables_of_the_scope_and_not_of_the_first_caller():
+    user = ContextVar("user")
+
+    class Seen(Loaders):
+        @loader
+        def users(self):
+            return DataLoader(lambda ids, emit: emit.many((id, user.get()) for id in ids))
+
+    user.set("at entry")
+    with Seen() as scope:
+        user.set("first caller")
+        assert scope.users.load(1).result() == "at entry"
