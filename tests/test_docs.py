@@ -1,21 +1,25 @@
-"""The code in the documentation runs, and its links lead somewhere.
+"""The code in the documentation runs, its links lead somewhere, and its reference is whole.
 
 Each `python` block is a script of its own, with TENSORBOARD_URL set to a running source. An
 `output` block right after it is what it must print. `<!-- not run: reason -->` on the line
 before a block exempts it.
 """
 
+import ast
 import asyncio
+import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+import dataloader
+from dataloader._api.options import OPTIONS
 from dataloader_adapters._demo_source import DemoSource
 from tests.commands import ROOT, run_python
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 BLOCK_BODY = r"(?:(?!```).*\n)*"
 SCRIPT = re.compile(
@@ -26,6 +30,9 @@ SCRIPT = re.compile(
 )
 FENCED = re.compile(rf"^```.*\n{BLOCK_BODY}```$", re.MULTILINE)
 RELATIVE_LINK = re.compile(r"\]\((?![a-z]+:)([^)#\s]*)(?:#([^)\s]*))?\)")
+
+# Members of `Handle` and `RecordedCall` that only the engine and asyncio call.
+NOT_FOR_USERS = {"get_loop", "resolve", "reject", "of"}
 
 
 def read(page: Path) -> str:
@@ -49,7 +56,7 @@ def anchors(page: Path) -> set[str]:
 
 @pytest.mark.parametrize(("code", "output"), list(scripts()))
 async def test_script_runs(code: str, output: str | None, tmp_path: Path) -> None:
-    script = tmp_path / "snippet.py"
+    script = tmp_path / "example.py"
     script.write_text(code, encoding="utf-8")
     async with DemoSource(latency=0) as source:
         printed = await asyncio.to_thread(
@@ -73,3 +80,42 @@ def test_relative_links_resolve(page: Path) -> None:
         assert target.exists(), f"{path} does not exist"
         if fragment:
             assert fragment in anchors(target), f"{target.name} has no heading #{fragment}"
+
+
+def test_the_readme_lists_every_page() -> None:
+    index = read(ROOT / "README.md").partition("\n## Documentation\n")[2]
+    listed = {ROOT / path for path, _ in RELATIVE_LINK.findall(index)}
+    assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+def names_in_code(text: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", FENCED.sub("", text)))))
+
+
+def public_members(thing: object) -> set[str]:
+    """A class's own methods and fields."""
+    names = {*vars(thing), *inspect.get_annotations(thing)} if isinstance(thing, type) else ()
+    return {name for name in names if not name.startswith("_")}
+
+
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [(dataloader, "reference.md"), (dataloader.testing, "testing.md")],
+    ids=["dataloader", "testing"],
+)
+def test_every_public_name_is_described(module: object, page: str) -> None:
+    names = set(module.__all__)
+    for name in module.__all__:
+        names |= public_members(getattr(module, name))
+    assert not names - NOT_FOR_USERS - names_in_code(read(ROOT / "docs" / page))
+
+
+def test_the_reference_gives_each_options_default() -> None:
+    reference = read(ROOT / "docs/reference.md").partition("\n### Loading\n")[0]
+    stated = dict(re.findall(r"^\| `(\w+)` \| (.+?) \|", reference, re.MULTILINE))
+    assert stated.keys() == OPTIONS.keys()
+    for name, option in OPTIONS.items():
+        if stated[name].startswith("`"):
+            assert ast.literal_eval(stated[name].strip("`")) == option.default, name
+        else:
+            assert option.default is None, name
