@@ -55,6 +55,7 @@ PUBLIC_NAMES = {
     "dataloader.testing": ["Calls", "RecordedCall", "clear_all", "record"],
     "dataloader_adapters.aiodataloader": ["DataLoader"],
     "dataloader_adapters.cli": ["main"],
+    "dataloader_adapters.codecs": ["array", "typed"],
     "dataloader_adapters.django": [
         "Page",
         "Slice",

@@ -33,13 +33,13 @@ def enter_without_loop(loader: Binding) -> None:
 
 def exit_without_loop(loader: Binding, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
     dispatcher = loader._live_dispatcher()
-    assert dispatcher is not None
-    runtime = dispatcher.runtime
-    assert isinstance(runtime, InlineRuntime)
+    runtime = None if dispatcher is None else dispatcher.runtime
+    if dispatcher is None or not isinstance(runtime, InlineRuntime):
+        raise RuntimeError(f"{loader._options.label} is not inside a plain `with` block")
     runtime.require_current()
     try:
         if runtime.times_acquired(loader) == 1:  # else an outer block still uses it
-            runtime.run(close())
+            runtime.run(close(), lambda: [call.task for call in dispatcher.calls])
     finally:
         runtime.release(loader)
 

@@ -4,7 +4,8 @@ An item has at most one *current* fetch: the one that new callers join, and the 
 answer is cached. Clearing the item *voids* a fetch that has begun: it still answers the callers
 it had, and nothing else. A fetch that is only queued stays current, as it has read nothing yet.
 
-Each method finishes its change before it tells a listener.
+Each method finishes its change before it tells a listener. Waiters are told last, so that a view
+shows a result by the time its caller wakes.
 """
 
 from collections.abc import Callable
@@ -145,12 +146,13 @@ class Table:
         is_current = self._release(batch, key)
         if is_current:
             self.cache.put(key, value, ttl, size)
-        batch.waiters.pop(key).resolve(key, value)
+        waiter = batch.waiters.pop(key)
         if is_current:
             for listener in self.listeners:
                 listener.landed(batch, key, State.LOADED, value, ttl)
         else:
             self._tell_ended_void(batch, key, State.LOADED, value, ttl)
+        waiter.resolve(key, value)
 
     def quick_emit(
         self,
@@ -194,15 +196,16 @@ class Table:
             self.cache.forget(key)
         elif is_current:
             self.cache.put(key, value, ttl, 0, True)
-        if value is NOT_FOUND:
-            batch.waiters.pop(key).miss(key, NotFound(item_of(key)))
-        else:
-            batch.waiters.pop(key).resolve(key, value)
+        waiter = batch.waiters.pop(key)
         if is_current:
             for listener in self.listeners:
                 listener.landed(batch, key, State.MISSING, value, ttl)
         else:
             self._tell_ended_void(batch, key, State.MISSING, value, ttl)
+        if value is NOT_FOUND:
+            waiter.miss(key, NotFound(item_of(key)))
+        else:
+            waiter.resolve(key, value)
 
     def fail(self, batch: Batch, key: Key, error: Exception, grace: float) -> bool:
         """True if its callers got an old value instead, at most `grace` seconds past its time."""
@@ -210,16 +213,17 @@ class Table:
         is_current = self._release(batch, key)
         excusable = grace and is_current and self.is_trusted()
         stand_in = self.cache.held_value(key, grace) if excusable else ABSENT
-        if stand_in is ABSENT:
-            batch.waiters.pop(key).reject(key, error)
-        else:
-            batch.waiters.pop(key).excuse(key, error, stand_in)
+        waiter = batch.waiters.pop(key)
         if is_current:
             self.cache.note_failure(key)
             for listener in self.listeners:
                 listener.failed(batch, key, error)
         else:
             self._tell_ended_void(batch, key, State.FAILED, None, None)
+        if stand_in is ABSENT:
+            waiter.reject(key, error)
+        else:
+            waiter.excuse(key, error, stand_in)
         return stand_in is not ABSENT
 
     def drop(self, batch: Batch, key: Key) -> Waiter:

@@ -55,7 +55,11 @@ class Handle(PlainWaiter, Generic[Value]):
     def exception(self) -> BaseException | None:
         """As `result()`, but give what that would raise."""
         if not self._done:
-            self._runner.run_until(self.done, self._watcher)
+            try:
+                self._runner.run_until(self.done, self._watcher)
+            except RecursionError:
+                self.cancel()  # left queued, it would fail the next batch in the same way
+                raise
         return self._error
 
     def cancelled(self) -> bool:

@@ -13,7 +13,7 @@ import threading
 import time
 from asyncio import CancelledError
 from collections import Counter, OrderedDict, deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, Final
@@ -150,8 +150,8 @@ class InlineRuntime(Runtime):
     def is_current(self) -> bool:
         return not self.has_ended and self._thread == threading.get_ident()
 
-    def run(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run a coroutine to its end, along with whatever it waits for."""
+    def run(self, work: Coroutine[Any, Any, None], its_tasks: Callable[[], list[Any]]) -> None:
+        """Run a coroutine to its end. Tasks other than `its_tasks` run only if those are stuck."""
         ended: Handle[None] = Handle(self, None, None)
 
         async def run_and_tell() -> None:
@@ -162,8 +162,8 @@ class InlineRuntime(Runtime):
             finally:
                 ended.resolve(None, None)
 
-        self.spawn(run_and_tell(), copy_context())
-        self._ready.move_to_end(next(reversed(self._ready)), last=False)
+        task = self.spawn(run_and_tell(), copy_context())
+        self._run_until(ended.done, lambda: [task, *its_tasks()])
         ended.result()
 
     def run_until(self, is_done: Callable[[], bool], watcher: Watcher | None) -> None:
@@ -171,12 +171,15 @@ class InlineRuntime(Runtime):
         if watcher is not None:
             watcher.awaited()
             _require_stack_room()
+        self._run_until(is_done, tuple if watcher is None else watcher.urgent_tasks)
+
+    def _run_until(self, is_done: Callable[[], bool], urgent: Callable[[], Iterable[Any]]) -> None:
         while self._chores or not is_done():
             if self._chores:
                 self._chores.popleft()()
             elif self._timers and self._timers[0][0] <= self.now():
                 self._run_timer()
-            elif (task := self._next_task(watcher)) is not None:
+            elif (task := self._next_task(urgent())) is not None:
                 del self._ready[task]
                 task.step()
             elif self._timers:
@@ -187,9 +190,9 @@ class InlineRuntime(Runtime):
                     "itself waiting, further up this thread's stack"
                 )
 
-    def _next_task(self, watcher: Watcher | None) -> Any:
+    def _next_task(self, urgent: Iterable[Task | None]) -> Any:
         awaits_timer = False
-        for task in () if watcher is None else watcher.urgent_tasks():
+        for task in urgent:
             if task in self._ready:
                 return task
             awaits_timer |= task is None

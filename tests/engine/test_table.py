@@ -42,14 +42,14 @@ def test_a_voided_fetch_answers_its_callers_and_nothing_else():
 def test_a_listener_sees_a_finished_change_and_may_make_another():
     class Meddler(Listener):
         def landed(self, batch, key, state, value, ttl):
-            seen.append((table.state(key), table.pending(), dict(batch.waiters), caller.got))
+            seen.append((table.state(key), table.pending(), dict(batch.waiters)))
             table.forget([key])
 
     table, seen = Table(Cache(10)), []
     table.listen(Meddler())
     batch, caller = fetching(table, 1)
     table.settle(batch, 1, "value", None)
-    assert seen == [(State.LOADED, 0, {}, ["value"])]
+    assert (seen, caller.got) == ([(State.LOADED, 0, {})], ["value"])
     assert table.hit(1) is ABSENT
 
 

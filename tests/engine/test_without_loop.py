@@ -274,3 +274,10 @@ def test_a_call_sees_the_context_of_the_block_and_an_inner_block_closes_nothing(
             with loader:
                 pass
             assert loader.load(1).result() == name
+
+
+def test_leaving_one_loader_sends_nothing_of_another():
+    source = Plain()
+    with DataLoader(source, max_batch_size=1) as one, DataLoader(source, max_batch_size=1) as other:
+        one.load(1), other.load(2)
+    assert source.batches == []
