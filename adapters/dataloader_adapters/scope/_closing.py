@@ -1,6 +1,5 @@
 """Closing several loaders, so that one's failure or wait does not keep another open."""
 
-from contextlib import closing, suppress
 from typing import Any
 
 import anyio
@@ -44,11 +43,6 @@ def _is_idle(built: DataLoader[Any, Any]) -> bool:
 
 def close_without_loop(loaders: list[DataLoader[Any, Any]]) -> None:
     """Close and remove them all. Each was entered with a plain `with`."""
-    # Leaving one runs this thread's queue, which would send what the others were never asked for.
-    for built in loaders:
-        if type(built).aclose is DataLoader.aclose:
-            with closing(built.aclose()) as stopping, suppress(Exception):
-                stopping.send(None)  # its first step closes it, and `__exit__` waits and reports
     failures = []
     for built in loaders:
         try:
