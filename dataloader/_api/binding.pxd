@@ -9,6 +9,7 @@ from dataloader._requests cimport load as loading
 from dataloader._runtime cimport current
 from dataloader._runtime.runtime cimport Runtime
 
+cdef object DEFAULTS, as_async, binding_lock, copy_context, keys_of, launch
 cdef list on_build
 
 cdef class Binding:

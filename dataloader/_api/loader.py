@@ -14,7 +14,7 @@ from dataloader._base.checks import check_count, check_plain_function, check_typ
 from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require_hashable
 from dataloader._base.reports import Observer, State, Stats
 from dataloader._compiled import COMPILED
-from dataloader._core.cache import ABSENT, NOT_FOUND
+from dataloader._core.markers import ABSENT, NOT_FOUND
 from dataloader._dispatch.breaker import state_of
 from dataloader._requests import change
 from dataloader._requests.read_ahead import read_ahead

@@ -226,9 +226,11 @@ static int wake(PyObject *future, PyObject *callback, PyObject *context) {
 typedef struct {
     PyObject_HEAD
     PyObject *future;
+    PyStopIterationObject *stop; /* what it raised, which is used again if nobody else kept it */
 } Answer;
 
 static Answer *spare_answer;
+static PyStopIterationObject *spare_stop;
 
 static PySendResult answer_send(Answer *self, PyObject *sent, PyObject **result) {
     PyObject *value = self->future ? BASE(self->future)->result : NULL;
@@ -240,11 +242,14 @@ static PySendResult answer_send(Answer *self, PyObject *sent, PyObject **result)
 static PyObject *answer_next(Answer *self) {
     /* Filled in by hand: calling the class, as raising it would, takes a tenth of a hit's time. */
     PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
-    PyStopIterationObject *stop = (PyStopIterationObject *)type->tp_alloc(type, 0);
-    if (!stop) return NULL;
-    stop->args = Py_NewRef(no_arguments);
+    if (!self->future) return NULL;
+    PyStopIterationObject *stop = spare_stop;
+    spare_stop = NULL;
+    if (!stop && !(stop = (PyStopIterationObject *)type->tp_alloc(type, 0))) return NULL;
+    Py_XSETREF(stop->args, Py_NewRef(no_arguments));
+    Py_XSETREF(self->stop, stop);
     answer_send(self, NULL, &stop->value);
-    PyErr_Restore(Py_NewRef(type), (PyObject *)stop, NULL);
+    PyErr_Restore(Py_NewRef(type), Py_NewRef(stop), NULL);
     return NULL;
 }
 
@@ -260,6 +265,14 @@ static PyObject *answer_getattr(Answer *self, PyObject *name) {
 }
 
 static void answer_dealloc(Answer *self) {
+    PyStopIterationObject *stop = self->stop;
+    if (stop && Py_REFCNT(stop) == 1 && !stop->traceback && !stop->context && !stop->cause &&
+        !stop->dict && !stop->notes) {
+        Py_CLEAR(stop->value);
+        Py_XSETREF(spare_stop, stop);
+    } else {
+        Py_XDECREF(stop);
+    }
     Py_CLEAR(self->future);
     if (spare_answer) PyObject_Free(self);
     else spare_answer = self;
@@ -285,6 +298,7 @@ static PyObject *future_await(PyObject *self) {
     spare_answer = NULL;
     if (!answer) return PyErr_NoMemory();
     answer->future = Py_NewRef(self);
+    answer->stop = NULL;
     return PyObject_Init((PyObject *)answer, &AnswerType);
 }
 

@@ -2,6 +2,8 @@ cimport cython
 
 from dataloader._core.eviction cimport Policy
 
+cdef object ABSENT, NOT_FOUND
+
 @cython.final
 cdef class Cache:
     cdef readonly dict values, deadlines, missing

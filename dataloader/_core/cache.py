@@ -20,12 +20,8 @@ from dataloader._base.checks import measure
 from dataloader._base.keys import Key, values_at
 from dataloader._base.reports import State
 from dataloader._core.eviction import POLICIES, Policy
+from dataloader._core.markers import ABSENT, NOT_FOUND
 from dataloader.errors import USER_ERRORS, logger
-
-ABSENT: Final = object()
-"""No entry."""
-NOT_FOUND: Final = object()
-"""The entry of a missing item when there is no `on_missing` value to hold."""
 
 MAX_FAILURES: Final = 10_000
 SHORTEST_LOG: Final = 1_024

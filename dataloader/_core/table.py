@@ -15,8 +15,9 @@ from dataloader._base import primitives
 from dataloader._base.keys import Key, item_of
 from dataloader._base.reports import State
 from dataloader._core.batch import Batch
-from dataloader._core.cache import ABSENT, NOT_FOUND, Cache
+from dataloader._core.cache import Cache
 from dataloader._core.listener import Listener
+from dataloader._core.markers import ABSENT, NOT_FOUND
 from dataloader._core.waiters import Waiter
 from dataloader.errors import NotFound
 

@@ -5,7 +5,7 @@ from typing import Final
 
 from dataloader._base.keys import Key, item_of
 from dataloader._base.retry import Retry, backoff, delay_after, matches
-from dataloader._core.cache import NOT_FOUND
+from dataloader._core.markers import NOT_FOUND
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._dispatch.job import Job
 from dataloader.errors import (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataloader._base.keys import Key
-from dataloader._core.cache import ABSENT
+from dataloader._core.markers import ABSENT
 from dataloader._core.table import Table
 from dataloader._dispatch.dispatcher import Dispatcher
 

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from dataloader._base.keys import Key, item_of, require_hashable
-from dataloader._core.cache import ABSENT, NOT_FOUND
+from dataloader._core.markers import ABSENT, NOT_FOUND
 from dataloader._core.waiters import REVALIDATION
 from dataloader._dispatch import queueing
 from dataloader._dispatch.dispatcher import Dispatcher

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from typing import Any, Final
 
 from dataloader._base.keys import Key
-from dataloader._core.cache import ABSENT
+from dataloader._core.markers import ABSENT
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._requests.stream import Inbox
 from dataloader._runtime.protocol import Task

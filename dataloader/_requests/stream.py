@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from dataloader._base.keys import Key, item_of
-from dataloader._core.cache import NOT_FOUND
+from dataloader._core.markers import NOT_FOUND
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._dispatch.nesting import current_call
 from dataloader._requests.load import fetch_counted

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from dataloader import codec
 from dataloader._base.keys import Key, item_of
-from dataloader._core.cache import ABSENT
+from dataloader._core.markers import ABSENT
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._tier.backlog import Change
 from dataloader._tier.hub import hub_for

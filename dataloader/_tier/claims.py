@@ -5,8 +5,8 @@ from typing import Any
 from dataloader._base.keys import Key
 from dataloader._base.reports import State
 from dataloader._core.batch import Batch
-from dataloader._core.cache import ABSENT
 from dataloader._core.listener import Listener
+from dataloader._core.markers import ABSENT
 from dataloader._tier.access import Access
 from dataloader._tier.write_back import Claim, WriteBack
 

@@ -11,7 +11,7 @@ from math import inf
 from typing import Any, Final, NamedTuple
 
 from dataloader._base.keys import Key
-from dataloader._core.cache import ABSENT
+from dataloader._core.markers import ABSENT
 from dataloader._runtime.protocol import Task
 from dataloader._runtime.runtime import Signal
 from dataloader._tier.access import Access

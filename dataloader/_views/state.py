@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from dataloader._base.keys import Key, item_of
 from dataloader._base.reports import State
-from dataloader._core.cache import NOT_FOUND
+from dataloader._core.markers import NOT_FOUND
 from dataloader._core.waiters import PlainWaiter
 from dataloader._dispatch import queueing
 from dataloader._dispatch.dispatcher import Dispatcher

@@ -277,3 +277,14 @@ def test_a_callback_that_turns_the_loop_from_inside_lets_the_others_run():
     loop.run_forever()
     loop.close()
     assert order == [2, 3, "inner", "outer"]
+
+
+async def test_awaiting_keeps_no_value_alive_and_changes_no_exception_that_was_kept():
+    kind, value = Ours(), Source()
+    reference = weakref.ref(value)
+    assert await kind.finished(value) is value
+    del value
+    assert reference() is None
+    with pytest.raises(StopIteration) as kept:
+        next(kind.finished("first").__await__())
+    assert (await kind.finished("second"), kept.value.value) == ("second", "first")

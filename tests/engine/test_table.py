@@ -7,8 +7,9 @@ import pytest
 
 from dataloader import State
 from dataloader._core.batch import Batch
-from dataloader._core.cache import ABSENT, Cache
+from dataloader._core.cache import Cache
 from dataloader._core.listener import Listener
+from dataloader._core.markers import ABSENT
 from dataloader._core.table import Table
 from dataloader._core.waiters import PlainWaiter
 
