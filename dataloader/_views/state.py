@@ -163,7 +163,7 @@ class Selection(PlainWaiter):
                 self._change(key, State.STALE, shown.value)
             elif shown.state is State.FAILED:
                 self._change(key, State.LOADING, None)
-        self._fetch_again(keys)
+        self._fetch_again(keys, background=True)  # it joins the refresh, which sets the priority
 
     def leave_voided(self, keys: list[Key]) -> None:
         self.dispatcher.leave([key for key in keys if not self._is_fetched(key)], self)
@@ -178,7 +178,7 @@ class Selection(PlainWaiter):
     def _state_of_kept_value(self, key: Key) -> State:
         return State.STALE if self._table.cache.is_past(self._deadlines[key]) else State.LOADED
 
-    def _fetch_again(self, keys: list[Key]) -> None:
+    def _fetch_again(self, keys: list[Key], *, background: bool = False) -> None:
         keys = [self._own_keys[key] for key in keys]
         self.due.update(dict.fromkeys(keys))
         self._followed.difference_update(keys)
@@ -186,7 +186,7 @@ class Selection(PlainWaiter):
             return
         try:
             # Whoever cleared the item cannot be refused, and the view's size bounds these.
-            queueing.fetch(self.dispatcher, keys, self, bounded=False)
+            queueing.fetch(self.dispatcher, keys, self, bounded=False, background=background)
         except Exception as error:
             for key in keys:
                 self.failed(key, error)

@@ -246,3 +246,14 @@ async def test_a_promoted_item_outlives_its_background_caller(open_busy, held):
     await settle()
     await answer_all(held)
     assert (await joiner.result(), held.batches[1:]) == ("v2", [[2]])
+
+
+async def test_a_view_does_not_promote_a_background_refresh(open_loader, held):
+    loader = await open_loader(held, max_concurrency=1, max_batch_size=1)
+    loader.prime("shown", "old")
+    async with loader.watch(["shown"]):
+        await start(lambda: loader.load("running"))
+        await start(lambda: loader.refresh(["shown"], background=True))
+        await start(lambda: loader.load("urgent"))
+        await held.calls[0].answer()
+    assert held.batches == [["running"], ["urgent"]]
