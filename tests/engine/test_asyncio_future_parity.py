@@ -30,10 +30,12 @@ class Ours:
         return self._runtime.finished(value)
 
     def resolve(self, future, value):
-        future.resolve(None, value)
+        if type(future) is not asyncio.Future:  # a hit in pure Python, which is never settled
+            future.resolve(None, value)
 
     def reject(self, future, error):
-        future.reject(None, error)
+        if type(future) is not asyncio.Future:
+            future.reject(None, error)
 
 
 class Standard:
