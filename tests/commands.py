@@ -8,7 +8,14 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 # A developer's own settings must not change what the programs under test do or import.
-NOT_INHERITED = ("DATALOADER_", "PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+NOT_INHERITED = (
+    "DATALOADER_",
+    "PYTEST_",
+    "PYTHONPATH",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_WORK_TREE",
+)
 
 
 def run(*command: str | Path, cwd: Path, **variables: str) -> subprocess.CompletedProcess[str]:

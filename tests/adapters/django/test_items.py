@@ -178,9 +178,8 @@ def test_spellings_far_apart_in_a_large_batch_each_find_their_rows():
     assert (len(first), first, len(bo), any(others)) == (4, last, 2, False)
 
 
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)  # only it has citext
 def test_text_is_compared_as_the_real_type_of_its_column(rolled_back):
-    if rolled_back.vendor != "postgresql":
-        pytest.skip("only PostgreSQL has citext")
     with rolled_back.cursor() as cursor:
         cursor.execute("CREATE EXTENSION citext")
         cursor.execute(f"ALTER TABLE {Tag._meta.db_table} ALTER name TYPE citext")
