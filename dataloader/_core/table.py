@@ -182,9 +182,10 @@ class Table:
             except (KeyError, TypeError):
                 return emit_slowly(item, value, ttl)
             del current[key]
-            if ttl is None and len(values) < cache.room and not uses and key not in values:
-                values[key] = value
-            else:
+            size = len(values)
+            if ttl is None and size < cache.room and not uses:
+                values.setdefault(key, value)
+            if len(values) == size:  # there is bookkeeping to do, or an older entry to replace
                 cache.put(key, value, ttl)
             waiters.pop(key).resolve(key, value)
 

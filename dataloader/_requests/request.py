@@ -147,4 +147,7 @@ class Gather(Request):
 
     def finish(self) -> None:
         self.release_caller()
-        self.promise.resolve(None, values_at(self._values, self._asked))
+        if len(self.keys) == len(self._asked):  # no hit and no repeat, so they are in order already
+            self.promise.resolve(None, list(self._values.values()))
+        else:
+            self.promise.resolve(None, values_at(self._values, self._asked))
