@@ -23,9 +23,13 @@ class Emitter:
         keys = self.sent = list(job.waiters)
         self._identify = dispatcher.settings.key
         # Leads back to the key as it was asked: an equal one of another type must not be cached.
-        self._unemitted: dict[Hashable, Key] = (
-            {key: key for key in keys} if self._identify is None else {key[0]: key for key in keys}
-        )
+        self._unemitted: dict[Hashable, Key]
+        if self._identify is None:
+            unemitted = self._unemitted = job.waiters.copy()  # a copy has the right size at once
+            for key in keys:
+                unemitted[key] = key
+        else:
+            self._unemitted = {key[0]: key for key in keys}
         self.unprocessed: dict[Key, None] = {}
         self._thread = primitives.thread_id()
         # What other threads have emitted.
