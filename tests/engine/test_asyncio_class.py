@@ -57,7 +57,7 @@ def test_signatures_and_help(source):
     assert list(inspect.signature(DataLoader).parameters) == ["request_data", "options"]
     assert str(inspect.signature(DataLoader(source).load)).startswith("(item: ~Item) -> ")
     page = pydoc.render_doc(DataLoader, renderer=pydoc.plaintext)
-    assert "load(self, item: ~Item)" in page
+    assert "load(self, item: Item)" in page.replace("~", "")  # as Python 3.14 writes it
     assert "It is queued now" in page
 
 
