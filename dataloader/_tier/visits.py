@@ -22,6 +22,7 @@ class Visits:
         self._foreground: OrderedDict[Job, None] = OrderedDict()
         self._background: OrderedDict[Job, None] = OrderedDict()
         self._tasks: dict[Job, Task] = {}
+        self._visit_count = 0
         self._one_ended = Signal(dispatcher.runtime)
 
     def add(self, job: Job) -> None:
@@ -38,41 +39,50 @@ class Visits:
 
     def _start_some(self) -> None:
         dispatcher = self._dispatcher
-        while len(self._tasks) < MAX_VISITS and (self._foreground or self._background):
-            # Background work keeps one visit going, so that it cannot starve.
-            is_starved = self._background and not any(job.is_background for job in self._tasks)
-            job, _ = (
-                self._background if is_starved else self._foreground or self._background
-            ).popitem(False)
+        while (job := self._next()) is not None:
             task = self._tasks[job] = dispatcher.runtime.spawn(
-                self._visit(job), dispatcher.context.copy()
+                self._work(job), dispatcher.context.copy()
             )
             task.add_done_callback(partial(self._never_ran, job))
 
-    async def _visit(self, job: Job) -> None:
-        try:
-            if job.phase is STAGED:
-                self._dispatcher.begin_fetch(job)
-                await self._look_up(job)
-        except GeneratorExit:  # collected with a closed loop: its state is no longer in use
-            raise
-        except BaseException as error:
-            self._end(job, error)
-        else:
-            self._end(job, None)
+    def _next(self) -> Job | None:
+        if len(self._tasks) >= MAX_VISITS or not (self._foreground or self._background):
+            return None
+        # Background work keeps one visit going, so that it cannot starve.
+        is_starved = self._background and not any(job.is_background for job in self._tasks)
+        queue = self._background if is_starved else self._foreground or self._background
+        return queue.popitem(False)[0]
 
-    def _never_ran(self, job: Job, task: object) -> None:
-        if job in self._tasks:
-            self._end(job, CancelledError())
-
-    def _end(self, job: Job, error: BaseException | None) -> None:
-        del self._tasks[job]
-        if error is None:
+    async def _work(self, job: Job | None) -> None:
+        """Go straight on to the next job, so that the store works while other answers are read."""
+        while job is not None:
+            number = self._visit_count = self._visit_count + 1
+            try:
+                if job.phase is STAGED:
+                    self._dispatcher.begin_fetch(job)
+                    await self._look_up(job)
+            except GeneratorExit:  # collected with a closed loop: its state is no longer in use
+                raise
+            except BaseException as error:
+                return self._fail(job, error)
+            task = self._tasks.pop(job)
             self._dispatcher.pass_on(job)
-        else:
-            self._dispatcher.refuse(job, deliverable(error))
+            self._one_ended.send()
+            # If no other visit has begun since, the store may never wait, and the loop needs a turn.
+            job = None if self._visit_count == number else self._next()
+            if job is not None:
+                self._tasks[job] = task
+        self._start_some()
+
+    def _never_ran(self, job: Job, task: Task) -> None:
+        if self._tasks.get(job) is task:
+            self._fail(job, CancelledError())
+
+    def _fail(self, job: Job, error: BaseException) -> None:
+        del self._tasks[job]
+        self._dispatcher.refuse(job, deliverable(error))
         self._one_ended.send()
-        if error is None or isinstance(error, Exception):
+        if isinstance(error, Exception):
             self._start_some()
         else:
             self._dispatcher.runtime.call_later(SHUTDOWN_GRACE, self._start_some)
