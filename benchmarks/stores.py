@@ -7,9 +7,11 @@ import argparse
 import asyncio
 import contextlib
 import multiprocessing
+import os
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -31,7 +33,6 @@ from benchmarks.harness import (
     paired_ratio,
     print_header,
     print_row,
-    quiesce,
     timed,
 )
 from dataloader import DataLoader, Emit
@@ -71,6 +72,21 @@ def redis_server() -> Iterator[int]:
             yield port
         finally:
             server.kill()
+
+
+@contextlib.contextmanager
+def kept_apart(server: int) -> Iterator[None]:
+    """As on two machines. Linux would otherwise have them share a core in some runs only."""
+    if sys.platform != "linux" or len(cores := os.sched_getaffinity(0)) < 2:
+        yield
+        return
+    os.sched_setaffinity(server, {min(cores)})
+    os.sched_setaffinity(0, cores - {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(server, cores)
+        os.sched_setaffinity(0, cores)
 
 
 async def source(ids: Sequence[int], emit: Emit[int, Row]) -> None:
@@ -119,14 +135,11 @@ async def compare(title: str, samples: dict[str, Sample], seconds: float) -> Non
         print_row(name, f"{median * 1e3:.0f}", f"{median / ROWS * 1e6:.1f}", f"{ratio:.2f}")
 
 
-async def cpu_time(work: Callable[[], Awaitable[list[Row]]]) -> float:
-    """This process's alone. Other work on the machine disturbs it less than the clock."""
-    await quiesce()
-    began = time.process_time()
-    rows = await work()
-    cost = time.process_time() - began
-    check(rows, expect=TABLE)
-    return cost
+async def server_time(client: Redis, work: Callable[[], Awaitable[list[Row]]]) -> float:
+    before = await client.info("cpu")
+    check(await work(), expect=TABLE)
+    after = await client.info("cpu")
+    return float(sum(after[part] - before[part] for part in ("used_cpu_user", "used_cpu_sys")))
 
 
 async def measure_hits(url: str, port: int, client: Redis, seconds: float) -> None:
@@ -171,8 +184,8 @@ async def measure_hits(url: str, port: int, client: Redis, seconds: float) -> No
     }
     samples: dict[str, Sample] = {k: partial(timed, f, expect=TABLE) for k, f in readers.items()}
     await compare(f"{ROWS:,} stored rows", samples, seconds)
-    samples = {name: partial(cpu_time, read) for name, read in readers.items()}
-    await compare("the same, in the reader's CPU time", samples, seconds)
+    samples = {name: partial(server_time, client, read) for name, read in readers.items()}
+    await compare("the same, in the server's CPU time", samples, seconds)
     check(len(fetched), expect=ROWS)
     await decorated.cache.close()
     await cache.close()
@@ -239,12 +252,14 @@ async def measure(port: int, seconds: float) -> None:
     url = f"redis://{HOST}:{port}"
     # Set up as the store sets it up, which is faster than the defaults.
     async with Redis.from_url(url, protocol=2, socket_timeout=None) as client:
-        version = (await client.info("server"))["redis_version"]
+        server = await client.info("server")
+        version = server["redis_version"]
         parser = "hiredis" if HIREDIS_AVAILABLE else "redis-py's own parser"
         size = statistics.mean(len(msgpack.packb(row)) for row in TABLE)
         print(f"{describe_machine()}; Redis {version}, {parser}; rows of {size:.0f} bytes")
-        await measure_hits(url, port, client, seconds)
-        await measure_misses(url, client, seconds)
+        with kept_apart(server["process_id"]):
+            await measure_hits(url, port, client, seconds)
+            await measure_misses(url, client, seconds)
     await measure_invalidations(url)
 
 

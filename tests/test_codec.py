@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 from dataloader.codec import decode, decode_key, encode, encode_key
 from dataloader.codec.keys import encode_plain_keys, may_equal_a_key, spellings
+from dataloader.codec.values import decode_each
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -293,3 +294,28 @@ def test_damaged_bytes_decode_or_raise_value_error(value, data):
             decoder(bytes(damaged))
         except Exception as error:
             assert type(error) is ValueError  # noqa: PT017
+
+
+@seeded
+@given(st.lists(VALUES, max_size=4))
+@example([b"x" * 5_000, (1, 2)])
+@example(list(range(3_000)))
+def test_values_decode_together_as_they_do_alone(values):
+    payloads = [encode(value) for value in values]
+    assert repr(decode_each(payloads)) == repr([decode(payload) for payload in payloads])
+
+
+@pytest.mark.parametrize(
+    "payloads",
+    [
+        [b"\x91", b"\x01\x02"],  # a list that lacks its element, then two numbers
+        [b"\x01\x02\x03", b"\x91", b"\x04"],
+        [b"", b"\x01\x02"],
+        [b"\x01", b"\x01\x02"],
+        [b"\x01", b"\x92\x01"],
+        [b"\x01", b"\xdd\x7f\xff\xff\xff"],
+    ],
+)
+def test_what_one_payload_lacks_is_never_taken_from_the_next(payloads):
+    with pytest.raises(ValueError, match="not an encoded value"):
+        decode_each(payloads)

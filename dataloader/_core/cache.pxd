@@ -23,7 +23,7 @@ cdef class Cache:
     cpdef bint has_expired(self, key, grace=*) except -1
     cpdef follow_clock(self, now)
     cpdef size_of(self, value)
-    cpdef put(self, key, value, ttl, size=*, bint missing=*)
+    cpdef put(self, key, value, ttl, size=*, bint missing=*, now=*)
     cpdef forget_failures(self, keys)
     cpdef forget(self, key)
     cdef _remove(self, key)

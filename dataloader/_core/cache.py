@@ -144,7 +144,13 @@ class Cache:
             return None
 
     def put(
-        self, key: Key, value: Any, ttl: float | None, size: float | None = 0, missing: bool = False
+        self,
+        key: Key,
+        value: Any,
+        ttl: float | None,
+        size: float | None = 0,
+        missing: bool = False,
+        now: float | None = None,
     ) -> None:
         values = self.values
         if size is None or not self._capacity or (size and self._passes_bound(size)):
@@ -158,7 +164,7 @@ class Cache:
         while len(values) >= self._capacity or (size and self._passes_bound(self.bytes + size)):
             self._evict()
         if ttl is not None:
-            self.deadlines[key] = self.now() + ttl
+            self.deadlines[key] = (self.now() if now is None else now) + ttl
         if missing:
             self.missing[key] = None
         if size:

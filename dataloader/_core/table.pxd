@@ -4,7 +4,7 @@ from dataloader._base cimport primitives
 from dataloader._core.batch cimport Batch
 from dataloader._core.cache cimport Cache
 
-cdef object ABSENT, NOT_FOUND
+cdef object ABSENT, LOADED, NOT_FOUND
 
 @cython.final
 cdef class Table:
@@ -24,7 +24,7 @@ cdef class Table:
     cpdef enqueue(self, Batch batch, key, waiter)
     cpdef enqueue_all(self, Batch batch, list keys, waiter)
     cpdef begin(self, Batch batch)
-    cpdef settle(self, Batch batch, key, value, ttl)
+    cpdef settle(self, Batch batch, key, value, ttl, now=*)
     @cython.locals(
         cache=Cache, current=dict, waiters=dict, values=dict, uses=list,
         is_measured=bint,

@@ -9,7 +9,7 @@ shows a result by the time its caller wakes.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from dataloader._base import primitives
 from dataloader._base.keys import Key, item_of
@@ -20,6 +20,8 @@ from dataloader._core.listener import Listener
 from dataloader._core.markers import ABSENT, NOT_FOUND
 from dataloader._core.waiters import Waiter
 from dataloader.errors import NotFound
+
+LOADED: Final = State.LOADED  # an enum is slow to give a member
 
 
 class Table:
@@ -140,17 +142,20 @@ class Table:
 
     # Items settle.
 
-    def settle(self, batch: Batch, key: Key, value: Any, ttl: float | None) -> None:
+    def settle(
+        self, batch: Batch, key: Key, value: Any, ttl: float | None, now: float | None = None
+    ) -> None:
+        """A caller with many values reads the cache's clock once, and gives that as `now`."""
         size = self.cache.size_of(value)
         if key not in batch.waiters:  # the user's code, such as `sizeof`, has taken it out
             return
         is_current = self._release(batch, key)
         if is_current:
-            self.cache.put(key, value, ttl, size)
+            self.cache.put(key, value, ttl, size, False, now)
         waiter = batch.waiters.pop(key)
         if is_current:
             for listener in self.listeners:
-                listener.landed(batch, key, State.LOADED, value, ttl)
+                listener.landed(batch, key, LOADED, value, ttl)
         else:
             self._tell_ended_void(batch, key, State.LOADED, value, ttl)
         waiter.resolve(key, value)

@@ -7,6 +7,4 @@ from dataloader._core.table cimport Table
     payloads=list, expiries=list, values=list, waiters=dict, index=Py_ssize_t, count=Py_ssize_t,
     ttl=double,
 )
-cpdef serve_all(
-    Table table, Batch batch, list keys, list records, decode, double now, double longest_ttl
-)
+cpdef serve_all(Table table, Batch batch, keys, list answers, codec, double now, double longest_ttl)

@@ -1,6 +1,7 @@
 """One batch's visit to the store, before it asks for a slot at the source."""
 
 import time
+from collections.abc import Iterable
 from math import inf
 from typing import Any
 
@@ -13,8 +14,8 @@ from dataloader._tier.hits import serve_all
 from dataloader._tier.refreshes import Refreshes
 from dataloader._tier.write_back import Claim, WriteBack
 from dataloader.errors import StoreError
-from dataloader.stores.formats import unpack_record
 from dataloader.stores.protocol import Lease
+from dataloader.stores.records import unpack_record
 
 
 class Lookup:
@@ -79,7 +80,7 @@ class Lookup:
         reading = store.read(access.name, access.version, list(keys), seconds, force=force)
         answers: list[Any] = list(await access.attempt(reading))
         now, waiters = time.time(), self._job.waiters
-        if set(map(type, answers)) == {bytes} and self._serve_all([*keys.values()], answers, now):
+        if len(answers) == len(keys) and self._serve_all(keys.values(), answers, now):
             return
         for (stored, key), answer in zip(keys.items(), answers, strict=True):
             if answer is None:
@@ -103,11 +104,11 @@ class Lookup:
         else:
             self._write_back.void(claim)
 
-    def _serve_all(self, keys: list[Key], records: list[bytes], now: float) -> bool:
+    def _serve_all(self, keys: Iterable[Key], answers: list[Any], now: float) -> bool:
         """`_serve`'s usual case, in half the time."""
-        ttl, decode = self._dispatcher.settings.ttl, self._access.codec.decode
+        ttl, codec = self._dispatcher.settings.ttl, self._access.codec
         count = serve_all(
-            self._table, self._job, keys, records, decode, now, inf if ttl is None else ttl
+            self._table, self._job, keys, answers, codec, now, inf if ttl is None else ttl
         )
         self._dispatcher.counters.store_hits += max(0, count)
         return count >= 0

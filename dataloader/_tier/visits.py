@@ -68,7 +68,7 @@ class Visits:
             task = self._tasks.pop(job)
             self._dispatcher.pass_on(job)
             self._one_ended.send()
-            # If no other visit has begun since, the store may never wait, and the loop needs a turn.
+            # If no other visit began meanwhile, the store may never wait: give the loop a turn.
             job = None if self._visit_count == number else self._next()
             if job is not None:
                 self._tasks[job] = task

@@ -17,8 +17,9 @@ from dataloader._runtime.runtime import Signal
 from dataloader._tier.access import Access
 from dataloader._tier.refreshes import Refreshes
 from dataloader.errors import StoreError
-from dataloader.stores.formats import Notice, pack_record
+from dataloader.stores.formats import Notice
 from dataloader.stores.protocol import Entry, Lease
+from dataloader.stores.records import pack_record
 
 ENTRIES_PER_WRITE: Final = 256
 BYTES_PER_WRITE: Final = 2**20

@@ -4,6 +4,7 @@ A tuple or a set is an array whose first element is an empty extension, not an e
 holds msgpack of its own: unpacking those would recurse in C, as deep as the input asks.
 """
 
+import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -27,6 +28,9 @@ _SMALL: Final = 4_096
 # Looking up a zone takes memory for each part of its name. The longest real one has 38 letters.
 _MAX_MOMENT_BYTES: Final = 160
 _DURATION: Final = struct.Struct(">iII")
+_ARRAY_HEADER: Final = struct.Struct(">BH")
+_FENCE: Final = int.from_bytes(os.urandom(7))
+_PACKED_FENCE: Final[bytes] = msgpack.packb(_FENCE)
 
 
 class Codec(Protocol):
@@ -47,8 +51,25 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes) -> Any:
     """Raises `ValueError` for bytes that it cannot read."""
+    return _unpack(data, len(data))
+
+
+def decode_each(payloads: Sequence[bytes]) -> list[Any]:
+    """`decode` of each. Small ones are unpacked as one array, which takes a quarter less time."""
+    count = len(payloads)
+    if not 1 < 2 * count <= _SMALL or max(map(len, payloads)) > _SMALL:
+        return list(map(decode, payloads))
+    # If a payload is more or less than one value, a fence ends up out of its place.
+    array = _PACKED_FENCE.join([_ARRAY_HEADER.pack(0xDC, 2 * count), *payloads])
+    elements = _unpack(array, _SMALL)
+    if elements[::2].count(_FENCE) != count:
+        raise ValueError("not an encoded value")
+    return elements[1::2]  # type: ignore[no-any-return]
+
+
+def _unpack(data: bytes, longest: int) -> Any:
     try:
-        if len(data) > _SMALL:
+        if longest > _SMALL:
             check_lengths(data)
         return msgpack.unpackb(
             data,
@@ -56,6 +77,7 @@ def decode(data: bytes) -> Any:
             list_hook=unpack_array,
             strict_map_key=False,
             unicode_errors="surrogatepass",
+            max_array_len=longest,
         )
     except Exception as error:
         raise ValueError(f"not an encoded value ({type(error).__name__})") from error

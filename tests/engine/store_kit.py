@@ -11,8 +11,8 @@ import pytest
 from dataloader import codec
 from dataloader._tier import lookup, write_back
 from dataloader.stores import Entry, memory
-from dataloader.stores.formats import unpack_record
 from dataloader.stores.memory import MemoryStore
+from dataloader.stores.records import unpack_record
 from tests.engine.kit import settle
 
 NAME = "users"
@@ -67,6 +67,11 @@ class Spy(MemoryStore):
         await settle()
         operations, self._operations = self._operations, []
         return operations
+
+    @property
+    def reads(self):
+        """Those since `operations` was last asked, without letting the loop run."""
+        return [details for operation, *details in self._operations if operation == "read"]
 
     async def contents(self):
         await settle()

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 from dataloader import ContractError, NotFound, State, codec
 from dataloader._tier import brake
-from dataloader.stores.formats import pack_record, unpack_notice, unpack_record
+from dataloader._tier.visits import MAX_VISITS
+from dataloader.stores.formats import unpack_notice
+from dataloader.stores.records import pack_record, unpack_record
 from tests.engine.kit import Source, settle, start
 from tests.engine.store_kit import (
     MISSING,
@@ -46,6 +48,37 @@ async def test_a_stored_item_does_not_wait_for_the_rest_of_its_batch(world, sour
     await settle()
     await held.calls[0].answer()
     assert (await fetched, held.batches) == ("v2", [[2]])
+
+
+async def test_the_next_read_is_sent_before_the_other_answers_are_decoded(world, source):
+    items = range(2 * MAX_VISITS)
+    await load(await world.remote(source), *items)
+    reads_before_each_answer = []
+
+    def decode(data):
+        reads_before_each_answer.append(len(world.here.reads))
+        return codec.decode(data)
+
+    watching = SimpleNamespace(encode=codec.encode, decode=decode)
+    loader = await world.local(source, max_batch_size=1, codec=watching)
+    world.here.hold("answer")
+    loading = loader.load_many(items)
+    await settle()
+    await world.here.release()
+    assert await loading == [f"v{n}" for n in items]
+    assert reads_before_each_answer[0] == MAX_VISITS < reads_before_each_answer[MAX_VISITS - 1]
+
+
+async def test_a_store_that_never_waits_lets_the_first_caller_wake_before_the_last_read(
+    world, source
+):
+    items = range(20 * MAX_VISITS)
+    await load(await world.remote(source), *items)
+    loader = await world.local(source, max_batch_size=1)
+    first, rest = loader.load(0), loader.load_many(items)
+    await first
+    assert len(world.here.reads) < len(items) / 2
+    assert await rest == [f"v{n}" for n in items]
 
 
 async def test_writing_back_delays_no_caller_but_closing_waits_for_it(world, source):

@@ -23,7 +23,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dataloader import DataLoader, NotFound, StoreError, codec
-from dataloader.stores.formats import unpack_record
+from dataloader.stores.records import unpack_record
 from tests.model.shared_world import Clock, Loop, PlainStore, Server, SubscribableStore
 
 NAME = "rows"

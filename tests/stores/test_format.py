@@ -15,7 +15,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dataloader import DataLoader, NotFound, stores
-from dataloader.stores.formats import Notice, pack_record, unpack_notice
+from dataloader.stores.formats import Notice, unpack_notice
+from dataloader.stores.records import pack_record
 from dataloader_adapters.sqlite._file import SCHEMA
 from tests.commands import ROOT
 

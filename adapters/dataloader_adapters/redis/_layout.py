@@ -1,5 +1,6 @@
 """The names of keys and channels. Stored data depends on every constant here."""
 
+import functools
 from collections.abc import Sequence
 from typing import Final
 from urllib.parse import quote, unquote, unquote_to_bytes
@@ -11,6 +12,7 @@ NOTICE_KEY: Final = PREFIX + b"notices"
 """Never stored. In a cluster, notices are sent and heard on the node that has its slot."""
 
 
+@functools.lru_cache(maxsize=1_024)
 def key_prefix(name: str) -> bytes:
     return PREFIX + _escape(name) + b":"
 
