@@ -14,6 +14,9 @@ _WithDefaults: Final = type(
 )
 DEFAULTS: Final[Settings] = _WithDefaults()
 
+# A plain tuple is unpacked several times faster than a named one.
+_OPTIONS: Final = {name: (option.default, option.check) for name, option in OPTIONS.items()}
+
 # An option, one that it makes no sense without, and why.
 _NEEDS: Final = {
     "stale_while_revalidate": ("ttl", "a ttl: it is how long past that a value is still served"),
@@ -26,7 +29,7 @@ _NEEDS: Final = {
 def configure(given: dict[str, Any]) -> Settings:
     chosen: dict[str, Any] = {}
     for name, value in given.items():
-        option = OPTIONS.get(name)
+        option = _OPTIONS.get(name)
         if option is None:
             raise _no_such_option(name)
         default, check = option
@@ -45,8 +48,8 @@ def configure(given: dict[str, Any]) -> Settings:
         _complete_store(chosen)
     if "ttl" in chosen:
         chosen.setdefault("missing_ttl", chosen["ttl"])
-    for name in ("ttl", "missing_ttl", "timeout"):
-        if chosen.get(name) == inf:  # no timer or reading of the clock for what never ends
+    for name in ("ttl", "missing_ttl", "timeout"):  # what never ends needs no timer or clock
+        if name in chosen and chosen[name] == inf:
             del chosen[name]
     if "rate" in chosen and chosen["rate"].weight not in (None, inf):
         _cut_batches_to_span(chosen, chosen["rate"].weight)

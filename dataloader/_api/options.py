@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import Context
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from dataloader._base.checks import (
@@ -42,7 +41,14 @@ class Option(NamedTuple):
 
 
 def _a(kind: type) -> Callable[[str, Any], None]:
-    return partial(check_type, kind=kind)
+    def check(name: str, value: object) -> None:
+        check_type(name, value, kind)
+
+    return check
+
+
+def _check_capacity(name: str, value: object) -> None:
+    check_count(name, value, 0)
 
 
 def _check_concurrency(name: str, value: object) -> None:
@@ -115,9 +121,9 @@ class LoaderOptions(TypedDict, Generic[Item, Value], total=False):
     retry: Annotated[Retry | None, Option(None, _a(Retry))]
 
     # The cache
-    max_cache_size: Annotated[int, Option(100_000, partial(check_count, least=0))]
+    max_cache_size: Annotated[int, Option(100_000, _check_capacity)]
     sizeof: Annotated[Callable[[Value], int] | None, _A_FUNCTION]
-    max_cache_bytes: Annotated[int | None, Option(None, partial(check_count, least=0))]
+    max_cache_bytes: Annotated[int | None, Option(None, _check_capacity)]
     eviction: Annotated[Literal["lru", "s3fifo"], Option("lru", _check_eviction)]
     ttl: Annotated[float | None, Option(None, check_seconds)]
     missing_ttl: Annotated[float | None, Option(None, check_seconds)]

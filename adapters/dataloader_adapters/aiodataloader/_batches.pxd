@@ -2,6 +2,8 @@ cimport cython
 
 from dataloader_adapters.aiodataloader._entries cimport Origin
 
+cdef object Entry
+
 @cython.locals(origin=Origin, first=Origin, unsettled=list, origins=list, batches=list)
 cpdef list split(list entries, emit)
 

@@ -7,27 +7,14 @@ from __future__ import annotations
 
 import asyncio
 import sys
+from collections.abc import Callable
 from contextvars import Context
+from functools import partial
 from typing import Any
 
 import dataloader
 from dataloader_adapters.aiodataloader._batches import Batch, InContext, split
 from dataloader_adapters.aiodataloader._entries import Engine, Entry
-
-_NO_CONTEXT = Context()
-
-
-def new_engine() -> Engine:
-    """An engine with none of its bounds, and no cache: the entries are the cache."""
-    return dataloader.DataLoader(
-        _request_data,
-        max_batch_size=sys.maxsize,
-        max_concurrency=sys.maxsize,
-        max_pending=sys.maxsize,
-        max_cache_size=0,
-        multiplex=True,
-        context=_NO_CONTEXT,
-    )
 
 
 async def _request_data(entries: list[Entry], emit: dataloader.Emit[Entry, Any]) -> None:
@@ -52,3 +39,16 @@ async def _call(batch: Batch) -> None:
         batch.fail(error)
     else:
         batch.hand_out(values)
+
+
+new_engine: Callable[[], Engine] = partial(
+    dataloader.DataLoader,
+    _request_data,
+    max_batch_size=sys.maxsize,
+    max_concurrency=sys.maxsize,
+    max_pending=sys.maxsize,
+    max_cache_size=0,
+    multiplex=True,
+    context=Context(),
+)
+"""An engine with none of its bounds, and no cache: the entries are the cache."""

@@ -2,6 +2,8 @@ cimport cython
 
 from dataloader_adapters.aiodataloader._entries cimport Origin
 
+cdef object Entry, NO_LOOP, UNCACHED, _UNSET, new_engine
+
 @cython.final
 cdef class Queue:
     cdef readonly object given_loop
