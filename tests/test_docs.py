@@ -20,6 +20,7 @@ from dataloader_adapters._demo_source import DemoSource
 from tests.commands import ROOT, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = ["web", "django", "graphql", "sql", "metered", "embeddings", "testing", "http", "metrics"]
 
 BLOCK_BODY = r"(?:(?!```).*\n)*"
 SCRIPT = re.compile(
@@ -86,6 +87,15 @@ def test_the_readme_lists_every_page() -> None:
     index = read(ROOT / "README.md").partition("\n## Documentation\n")[2]
     listed = {ROOT / path for path, _ in RELATIVE_LINK.findall(index)}
     assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_opens_with_a_program_and_its_output(name: str) -> None:
+    text = read(ROOT / "docs" / f"{name}.md")
+    first = SCRIPT.match(text, text.index("```"))
+    assert first
+    assert first["output"]
+    assert "<!-- not run" not in text[: first.start()]
 
 
 def names_in_code(text: str) -> set[str]:
