@@ -6,11 +6,14 @@ and a ratio is the median of the ratios within rounds, never a ratio of separate
 
 import asyncio
 import gc
+import multiprocessing
 import os
 import platform
+import socket
 import statistics
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -79,6 +82,19 @@ async def interleave(
 
 def paired_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
     return statistics.median(n / d for n, d in zip(numerators, denominators, strict=True))
+
+
+@contextmanager
+def server_process(serve: Callable[[socket.socket], None]) -> Iterator[str]:
+    """Run `serve` on a free loopback port, in a process of its own, and give its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        process = multiprocessing.Process(target=serve, args=(listener,))
+        process.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            process.terminate()
+            process.join()
 
 
 def describe_machine() -> str:

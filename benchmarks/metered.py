@@ -6,19 +6,16 @@ eleventh in a second, and 400 to one that holds a poison item.
 
 import argparse
 import asyncio
-import multiprocessing
 import socket
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import aiohttp
 from aiohttp import web
 
 from dataloader import DataLoader, Emit, LoaderOptions, Rate, Retry, RetryAfter
 
-from .harness import check, describe_machine, print_header, print_row
+from .harness import check, describe_machine, print_header, print_row, server_process
 
 ALLOWED = 10
 LATENCY = 0.02
@@ -50,18 +47,6 @@ def run_source(listener: socket.socket) -> None:
 
 async def ready(request: web.Request) -> web.Response:
     return web.Response()
-
-
-@contextmanager
-def source() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = multiprocessing.Process(target=run_source, args=(listener,))
-        process.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            process.terminate()
-            process.join()
 
 
 async def measure(
@@ -119,7 +104,7 @@ def main() -> None:
     if not items:
         parser.error("--items must be at least 1")
     print(f"{describe_machine()}, {len(items):,} items, {sum(map(is_poison, items))} poisoned.")
-    with source() as origin:
+    with server_process(run_source) as origin:
         asyncio.run(compare(origin, items))
 
 

@@ -2,10 +2,7 @@
 
 import argparse
 import asyncio
-import multiprocessing
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from statistics import median
 from typing import Any
@@ -16,7 +13,15 @@ from aiohttp import web
 from dataloader import DataLoader, Emit
 from dataloader_adapters.http import RemoteLoader, aiohttp_routes
 
-from .harness import describe_machine, interleave, paired_ratio, print_header, print_row, timed
+from .harness import (
+    describe_machine,
+    interleave,
+    paired_ratio,
+    print_header,
+    print_row,
+    server_process,
+    timed,
+)
 
 ITEMS = range(2_048)
 CONNECTIONS = 16  # a loader's default `max_concurrency`
@@ -39,18 +44,6 @@ def run_server(listener: socket.socket) -> None:
     app.add_routes(aiohttp_routes(loader, "/rows", authorize=lambda request, item: True))
     app.add_routes([web.get("/plain/{id}", plain)])
     web.run_app(app, sock=listener, print=None, access_log=None)
-
-
-@contextmanager
-def server() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = multiprocessing.Process(target=run_server, args=(listener,))
-        process.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            process.terminate()
-            process.join()
 
 
 async def plain_gets(session: aiohttp.ClientSession, origin: str) -> list[Any]:
@@ -93,7 +86,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10)
     seconds = parser.parse_args().seconds
     print(f"{describe_machine()}, aiohttp {aiohttp.__version__}, {len(ITEMS):,} items a round.")
-    with server() as origin:
+    with server_process(run_server) as origin:
         asyncio.run(measure(origin, seconds))
 
 
