@@ -93,6 +93,8 @@ def test_traces(replay, name, content):
         ("a.csv", "Export\n\nitem\nada\nbob\n", {}, ["ada", "bob"]),
         ("a.csv", "Export\nwho,age\nada,1\nbob,2\n", {"column": "who"}, ["ada", "bob"]),
         ("a.txt", "7.0\n8.0\n", {"item_type": str}, ["7.0", "8.0"]),
+        ("a.txt", "1.0\nbeta\n", {}, ["1.0", "beta"]),
+        ("a.csv", ",name\n7,ada\n8,bob\n", {"column": ""}, [7, 8]),
         ("a.txt", "7\nx\n", {"item_type": str}, ["7", "x"]),
         ("a.txt", "007\n8\n", {"item_type": int}, [7, 8]),
         ("a.csv", "sku\n7\n8\n", {"column": "SKU"}, [7, 8]),
@@ -121,12 +123,18 @@ def test_the_type_of_items(replay, name, content, options, items):
         ("a.csv", "ts,item\n0,7\n", "line 1: if 'ts' holds seconds"),
         ("a.csv", "time,item\n\n2,7\n1,8\n", "line 4: the time goes backwards"),
         ("a.csv", "time,item\n01/02/2024,7\n02/02/2024,8\n", "line 3: .* which number is the day"),
-        ("a.csv", "time,item\n1:59:59 PST,7\n3:00:00 PDT,8\n", "line 3: the time zone changes"),
+        ("a.csv", "time,item\n1:59:59 PST,7\n3:00:00 PDT,8\n", "line 3: .* a zone's name"),
+        (
+            "a.csv",
+            "time,item\nSun Mar 8 01:59:59 PST 2026,7\nSun Mar 8 03:00:00 PDT 2026,8\n",
+            "line 3: .* a zone's name",
+        ),
+        ("a.csv", "time,item\n0,7\n1700000000,8\n", "line 3: .* over a year"),
         ("a.csv", "time,item\n1:30,7\n", "line 2: the time '1:30' is neither"),
         ("a.csv", "time,item\n1500 ms,7\n", "line 2: the time '1500 ms' is neither"),
         ("a.csv", 'time,item\n"1,500",7\n', "line 2: the time '1,500' is neither"),
-        ("a.csv", "time,item\n46085.41667,7\n46085.41670,8\n", "line 2: .* count of days"),
-        ("a.csv", "time,item\n46085.4166666667,7\n46092.5,8\n", "line 2: .* count of days"),
+        ("a.csv", "time,item\n46085.41667,7\n46085.41670,8\n", "line 3: .* count of days"),
+        ("a.csv", "time,item\n46085.4166666667,7\n46092.5,8\n", "line 3: .* count of days"),
         ("a.csv", "timestamp\n2026-03-14T10:00:00\n", "line 1: cannot tell where the items"),
         ("a.txt", "timestamp\n2026-03-14T10:00:00\n", "line 1: cannot tell where the items"),
         ("a.txt", "\f\n", "holds no items"),
@@ -143,6 +151,40 @@ def test_the_type_of_items(replay, name, content, options, items):
 def test_a_fault_names_its_line(replay, name, content, message):
     with pytest.raises(ValueError, match=message):
         replay(name, content)
+
+
+def trace(times):
+    return "time,item\n" + "".join(f"{time},7\n" for time in times)
+
+
+@pytest.mark.parametrize("decimals", range(2, 16))
+@pytest.mark.parametrize("start", [0, 10 / 24, 46085 + 10 / 24])
+@pytest.mark.parametrize("gap", [1, 1.5, 601])
+def test_a_spreadsheets_days_never_pass_for_seconds_unsaid(replay, caplog, start, gap, decimals):
+    content = trace(f"{start + step * gap / 86400:.{decimals}f}" for step in range(4))
+    refusal = ""
+    try:
+        replay("a.csv", content)
+    except ValueError as error:
+        refusal = str(error)
+    assert "count of days" in (refusal or caplog.text)
+    assert refusal or decimals < 6 or gap == 1.5
+
+
+@pytest.mark.parametrize(
+    ("times", "is_in_doubt"),
+    [
+        ([0, 0.0005, 0.001], True),
+        ([0.1, 0.2, 0.1 + 0.2], True),
+        ([0.000123, 0.254871, 0.731902], True),
+        ([36000.125, 36001.5, 36003], True),
+        ([0, 0.416667, 1], False),
+        ([1700000000.416667, 1700000000.416678], False),
+    ],
+)
+def test_seconds_are_read_as_seconds(replay, caplog, times, is_in_doubt):
+    assert replay("a.csv", trace(times)).duration == pytest.approx(times[-1] - times[0], abs=1e-6)
+    assert bool(caplog.records) == is_in_doubt
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])

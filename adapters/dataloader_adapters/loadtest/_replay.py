@@ -1,22 +1,24 @@
 """The user's own items or trace, checked once and then replayed from a temporary file."""
 
+import csv
 import marshal
 import os
 import re
 import tempfile
 import weakref
 from collections.abc import Iterator
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from ._item_files import BadLine, Row, read_rows
+from ._item_files import ItemFile
 from ._times import Clock
 from ._workload import Request, check_mix, coin
 
 _ROWS_A_CHUNK = 256
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-_EMPTY_FRACTION = re.compile(r"(?<=[0-9])[.,]00?$")
+# pandas saves 101 as 101.0 if its column ever had a gap. 1.000 may be a thousand.
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(?:[.,]00?)?")
 # What a spreadsheet makes of an integer, or a code with leading zeros.
 _NUMBER_LIKE = re.compile(r"[-+\u2212]?\d[\d,.' \xa0\u202f]*([Ee][-+]\d+)?")
 
@@ -48,79 +50,53 @@ class Replay:
         if item_type not in (None, int, str):
             raise ValueError("item_type must be int, str or None")
         self.invalidations = invalidations
-        self.duration = None
         self._items_per_request, self._seed, self._item_type = items_per_request, seed, item_type
-        self._as_integers = False
-        self._first_line = 0
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._chunk_sizes: list[int] = []
+        self._first_line, self._as_integers = 0, False
         path = Path(path).expanduser()
-        try:
-            with path.open(encoding="utf-8-sig", errors="surrogateescape") as text:
-                rows = self._typed(self._timed(read_rows(text, path.suffix.lower(), column)))
+        with path.open(encoding="utf-8", errors="surrogateescape") as text:
+            file = ItemFile(text, path.suffix.lower(), column)
+            rows = self._checked(file)
+            try:
                 while chunk := list(islice(rows, _ROWS_A_CHUNK)):
                     self._chunk_sizes.append(self._spool.write(marshal.dumps(chunk)))
-        except BadLine as error:
-            raise ValueError(f"{path}, {error}") from None
+            except (ValueError, csv.Error) as error:
+                kind = "not valid CSV: " if isinstance(error, csv.Error) else ""
+                raise ValueError(f"{path}, line {file.line}: {kind}{error}") from None
         if not self._chunk_sizes:
             raise ValueError(f"{path} holds no items")
         if self.duration is not None and items_per_request != 1:
             raise ValueError("each row of a trace is one request: leave out items_per_request")
 
-    def _timed(self, rows: Iterator[Row]) -> Iterator[tuple[float, Row]]:
-        if (first := next(rows, None)) is None:
-            return
-        self._first_line = first.line
-        clock = None if first.time is None else Clock(first.time, first.line)
-        for row in chain([first], rows):
-            if (row.time is None) != (clock is None):
-                raise BadLine(row.line, f"only one of this and line {first.line} has a time")
-            yield (
-                0.0 if clock is None or row.time is None else clock.offset(row.time, row.line),
-                row,
-            )
-        if clock is not None:
-            clock.check_unit()
-            self.duration = clock.latest
-
-    def _typed(self, rows: Iterator[tuple[float, Row]]) -> Iterator[tuple[float, list[Any]]]:
-        integer: Row | None = None
-        other: Row | None = None
-        only_numbers = True
-        for time, row in rows:
-            items = row.items
+    def _checked(self, file: ItemFile) -> Iterator[tuple[float, list[Any]]]:
+        clock, odd = None, None
+        has_integers = has_words = False
+        for time, items in file.rows():
+            if not self._first_line:
+                self._first_line, clock = file.line, None if time is None else Clock(time)
+            if (time is None) != (clock is None):
+                raise ValueError(f"only one of this and line {self._first_line} has a time")
+            if not items or None in items:
+                raise ValueError("the item is empty")
             if self._item_type is not None:
-                items = [self._convert(item, row.line) for item in items]
-            elif row.is_text:
-                if _PLAIN_INTEGER.fullmatch(_whole(items[0])):
-                    integer = integer or row
-                else:
-                    other = other or row
-                    only_numbers = only_numbers and bool(_NUMBER_LIKE.fullmatch(items[0]))
-                if integer and other:
-                    raise BadLine(
-                        other.line,
-                        f"{other.items[0][:40]!r} is not a plain integer, as line {integer.line}"
-                        " is: mend it, or give item_type=str, or column= if it is a header",
-                    )
-            yield time, items
-        if other and only_numbers:
-            raise BadLine(
-                other.line,
-                f"{other.items[0][:40]!r} may be a number or text: give item_type=int or str."
-                " If it is several columns, start the file with a header such as time,item",
+                items = [_convert(item, self._item_type) for item in items]
+            elif not file.is_json and _INTEGER.fullmatch(items[0]):
+                has_integers |= items[0].lstrip("-").isdigit()  # among words, 1.0 is a word
+            elif not file.is_json:
+                odd = odd or (file.line, items[0])
+                has_words |= not _NUMBER_LIKE.fullmatch(items[0])
+            yield 0.0 if clock is None or time is None else clock.offset(time), items
+        if odd and (has_integers or not has_words):
+            file.line, item = odd  # the fault is there, though only the whole file shows it
+            doubt = "is not a plain integer" if has_integers else "may be a number or text"
+            raise ValueError(
+                f"{item[:40]!r} {doubt}: mend it, give item_type=int or str, or start the file with"
+                " a header such as time,item. If it is the header, give column="
             )
-        self._as_integers = integer is not None
-
-    def _convert(self, item: Any, line: int) -> Any:
-        if type(item) in (int, str) and self._item_type is not None:
-            try:
-                return int(_whole(str(item))) if self._item_type is int else str(item)
-            except ValueError:
-                pass
-        wanted = "an integer" if self._item_type is int else "text"
-        raise BadLine(line, f"{str(item)[:40]!r} is not {wanted}")
+        self._as_integers = not (odd or file.is_json or self._item_type)
+        self.duration = None if clock is None else clock.end()
 
     def _rows(self) -> Iterator[tuple[float, list[Any]]]:
         position = 0
@@ -128,10 +104,10 @@ class Replay:
             self._spool.seek(position)  # runs may share the file
             position += size
             for time, items in marshal.loads(self._spool.read(size)):
-                yield time, [int(_whole(items[0]))] if self._as_integers else items
+                yield time, [_integer(items[0])] if self._as_integers else items
 
-    def _first_items(self, count: int) -> list[Any]:
-        return list(islice((item for _, items in self._rows() for item in items), count))
+    def _first_items(self, most: int) -> list[Any]:
+        return list(islice((item for _, items in self._rows() for item in items), most))
 
     def _trace(self) -> Iterator[Request]:
         invalidates = coin(self.invalidations, self._seed)
@@ -139,17 +115,18 @@ class Replay:
 
     def _requests(self) -> Iterator[Request]:
         invalidates = coin(self.invalidations, self._seed)
-        request: list[Any] = []
-        rows = 0
+        rows = (items for _ in count() for _, items in self._rows())
         while True:
-            for _, items in self._rows():
-                request += items
-                rows += 1
-                if rows == self._items_per_request:
-                    yield 0.0, request, invalidates()
-                    request, rows = [], 0
+            request = [item for items in islice(rows, self._items_per_request) for item in items]
+            yield 0.0, request, invalidates()
 
 
-def _whole(text: str) -> str:
-    """pandas saves 101 as 101.0 if its column ever had a gap. 1.000 may be a thousand."""
-    return _EMPTY_FRACTION.sub("", text)
+def _integer(text: str) -> int:
+    return int(match[1] if (match := _INTEGER.fullmatch(text)) else text)
+
+
+def _convert(item: Any, kind: type[int] | type[str]) -> int | str:
+    if type(item) in (int, str):
+        with suppress(ValueError):
+            return _integer(str(item)) if kind is int else str(item)
+    raise ValueError(f"{str(item)[:40]!r} is not {'an integer' if kind is int else 'text'}")

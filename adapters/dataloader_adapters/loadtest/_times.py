@@ -1,92 +1,69 @@
-"""A trace's times, as seconds after its first row."""
+"""A trace's times, as seconds after its first row. Only the gaps between them must be certain."""
 
-import math
+import logging
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from dateutil import parser
-
-from ._item_files import BadLine
+from dateutil.parser import parse, parserinfo
 
 _DAY = 24 * 3600
-_LONGEST_TRACE = 366 * _DAY
-_YEAR_5000 = 1e11
-# A spreadsheet counts days from 1900, so these are the years 1982 to 2064.
-_SERIAL_DATES = (30_000, 60_000)
 # A whole time of day, or a whole date. dateutil would also make a date of `1:30` or `1500 ms`.
 _WHOLE = re.compile(r"\d:\d\d:\d\d|\w+[-/. ]+\w+[-/., ]+\d\d")
-_LONGEST_DATE = 100
-_ZONE_NAME = re.compile(r"\b[A-Z]{3,5}$")
-_ORDERS = [
-    parser.parserinfo(dayfirst=False),
-    parser.parserinfo(dayfirst=True),
-    parser.parserinfo(yearfirst=True),
-]
+_ZONE_NAME = re.compile(r":.*\b([A-Z]{3,5})\b")
+_ORDERS = [parserinfo(), parserinfo(dayfirst=True), parserinfo(yearfirst=True)]
 
 
 class Clock:
-    """Only the differences between times matter, so 03/04/2026 is fine in a trace of one day."""
+    def __init__(self, first: str) -> None:
+        self._first, self._starts = first, _readings(first)
+        self._latest, self._decimals = 0.0, 0
+        self._may_be_days = self._fits_days = True
 
-    def __init__(self, first: str, line: int) -> None:
-        self.latest = 0.0
-        self._first, self._line = first, line
-        self._starts = _readings(first, line)
-        self._fits_days = _SERIAL_DATES[0] < self._starts[0] < _SERIAL_DATES[1]
-        self._has_long_fraction = False
-
-    def offset(self, time: str, line: int) -> float:
-        readings = _readings(time, line)
-        if _ZONE_NAME.findall(time) != _ZONE_NAME.findall(self._first):  # CST has three meanings
-            raise BadLine(line, "the time zone changes: write zones as offsets, such as +01:00")
+    def offset(self, time: str) -> float:
+        readings = _readings(time)
         offsets = {round(a - b, 6) for a, b in zip(readings, self._starts, strict=True)}
-        if not (forwards := [offset for offset in offsets if offset >= self.latest]):
-            raise BadLine(line, "the time goes backwards: sort the trace by time")
-        offset, *others = forwards
-        if others:
-            raise BadLine(
-                line,
-                f"the time from {self._first!r} to {time!r} depends on which number is the day:"
-                " write dates as 2026-03-14",
+        if not (forwards := [each for each in offsets if self._latest <= each <= 366 * _DAY]):
+            raise ValueError("the time goes backwards or over a year ahead: sort or mend the trace")
+        if len(forwards) > 1 or _ZONE_NAME.findall(time) != _ZONE_NAME.findall(self._first):
+            raise ValueError(
+                f"the time from {self._first!r} to {time!r} depends on which number is the day,"
+                " or on what a zone's name means: write times as 2026-03-14 10:00:00+01:00"
             )
-        if offset > _LONGEST_TRACE:
-            raise BadLine(line, f"the time is over a year after line {self._line}'s")
-        self.latest = offset
-        if self._fits_days:
-            self._fits_days = offset < 1 or abs(math.remainder(readings[0] * _DAY, 1)) < 0.01
-            self._has_long_fraction |= round(readings[0], 3) != readings[0]
-        return offset
+        self._latest, number = forwards[0], readings[0]
+        # A spreadsheet counts days: 0 to 1 for a time of day, and these for 1982 to 2064.
+        self._may_be_days &= 0 <= number < 1 or 30_000 < number < 60_000
+        if self._may_be_days:
+            decimals = len(f"{number:.9f}".rstrip("0").partition(".")[2])
+            self._fits_days &= abs(round(number * _DAY) / _DAY - number) <= 0.51 / 10**decimals
+            self._decimals = max(self._decimals, decimals)
+        return self._latest
 
-    def check_unit(self) -> None:
-        """Call this after the last row."""
-        if self._fits_days and self._has_long_fraction:
-            raise BadLine(
-                self._line,
-                f"the time {self._first} seems to be a spreadsheet's count of days: format the"
-                " column as a date and time, or count seconds from 0",
-            )
+    def end(self) -> float:
+        """Long decimals that all come to whole seconds settle it. Short ones cannot."""
+        doubt = "a spreadsheet's count of days: if so, format the column as a date and time"
+        if self._may_be_days and self._fits_days and self._decimals > 4:
+            raise ValueError(f"the times seem to be {doubt}; if not, round them to milliseconds")
+        if self._may_be_days:
+            logging.getLogger(__name__).warning("Times read as seconds may be %s.", doubt)
+        return self._latest
 
 
-def _readings(time: str, line: int) -> list[float]:
+def _readings(time: str) -> list[float]:
     """The time in seconds, for each order in which a date's numbers may be meant."""
-    try:
-        seconds = float(time)
-    except ValueError:
-        with suppress(ValueError, OverflowError):
-            return [each.replace(tzinfo=each.tzinfo or UTC).timestamp() for each in _dates(time)]
-        seconds = math.nan
-    if not math.isfinite(seconds):
-        raise BadLine(line, f"the time {time[:40]!r} is neither seconds nor a date and time")
-    if seconds > _YEAR_5000:
-        raise BadLine(line, f"the time {time[:40]} seems to be in milliseconds: give seconds")
-    return [seconds] * len(_ORDERS)
+    with suppress(ValueError):
+        if abs(seconds := float(time)) < 1e11:  # more would be milliseconds since 1970
+            return [seconds] * len(_ORDERS)
+    with suppress(ValueError, OverflowError):
+        return [each.replace(tzinfo=each.tzinfo or UTC).timestamp() for each in _dates(time)]
+    raise ValueError(f"the time {time[:40]!r} is neither seconds (not milliseconds) nor a date")
 
 
 def _dates(text: str) -> list[datetime]:
     with suppress(ValueError):
         return [datetime.fromisoformat(text.strip())] * len(_ORDERS)
-    if len(text) > _LONGEST_DATE or not _WHOLE.search(text):
+    if len(text) > 100 or not _WHOLE.search(text):
         raise ValueError(text)
     # Nobody writes the day between the year and the month.
     orders = _ORDERS[-1:] * len(_ORDERS) if re.match(r"\d{4}", text) else _ORDERS
-    return [parser.parse(text, order, tzinfos=lambda _, offset: offset or 0) for order in orders]
+    return [parse(text, order, tzinfos=lambda _, offset: offset or 0) for order in orders]
