@@ -151,7 +151,17 @@ def test_failing_quickly_does_not_win():
     assert found["text"] == "Use a=2. The rest fall short: a=1 failed most requests."
     assert found["warnings"] == ["Most requests failed with a=1."]
     found = verdict(setting({"a": 1}, [1] * 3, errors=5), setting({"a": 2}, [50] * 3))
-    assert found["text"] == "Use a=2. Its error rate is 0.0%, against 5.0% for a=1."
+    assert found["text"] == "Use a=2. Its error rate is 0%, against 5% for a=1."
+
+
+def test_the_verdict_and_the_table_agree_on_errors():
+    runs = [Run(report(p99, errors), []) for p99, errors in [(20, 40), (21, 10), (22, 10)]]
+    healthy = [setting({"a": a}, [20] * 3) for a in (2, 3)]
+    found = findings(Setting({"a": "1"}, {"a": 1}, runs), *healthy)
+    assert found.verdict.reason.startswith("Their error rate is 0%, against 20% for a=1.")
+    lines = terminal_lines(found, io.StringIO())
+    assert "20%" in lines[-3].split()
+    assert lines[-1] == "In all runs, 60 requests failed with OSError: down"
 
 
 def test_a_setting_must_hold_the_thresholds_to_be_recommended():
@@ -191,6 +201,8 @@ def test_a_search_is_judged_by_its_rate_and_states_the_thresholds():
     assert verdict(slow, fast, thresholds=limit)["text"] == (
         f"Use a=2. Its highest rate is 4,000/s, against 1,000/s for a=1. A rate had to hold {goal}."
     )
+    tie = verdict(fast, searched("3", 4100, 45), thresholds=limit)["text"]
+    assert tie.endswith(f"First place held at least 4,000/s. A rate had to hold {goal}.")
     assert verdict(fast, thresholds=limit)["text"] == (
         f"The highest rate that held {goal} is 4,000/s."
         " 4,200/s failed twice: p99 is 0.08 s, over 0.05 s."

@@ -44,6 +44,11 @@ def test_a_wrong_choice_is_named(tensorboard, options, kind, cause):
         read_scalars(tensorboard, **options)
 
 
+def test_a_log_folder_is_not_taken_for_a_url(tmp_path):
+    with pytest.raises(TypeError, match="the URL of a running TensorBoard"):
+        read_scalars(tmp_path)
+
+
 async def test_a_series_that_vanished_is_a_warning(proxy):
     async def list_one_more(request):
         if request.path.endswith("/tags"):

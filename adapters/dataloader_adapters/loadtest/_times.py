@@ -45,7 +45,7 @@ class Clock:
         if self._may_be_days and self._fits_days and self._decimals > 4:
             raise ValueError(f"the times seem to be {doubt}; if not, round them to milliseconds")
         if self._may_be_days:
-            logging.getLogger(__name__).warning("Times read as seconds may be %s.", doubt)
+            logging.getLogger(__name__).warning("The times, read as seconds, may be %s.", doubt)
         return self._latest
 
 

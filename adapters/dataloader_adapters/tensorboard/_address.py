@@ -34,6 +34,11 @@ class Address:
 
 def parse_address(pasted: str) -> Address:
     """Raises `ValueError` without repeating the text, which may hold a token."""
+    if not isinstance(pasted, str):
+        raise TypeError(
+            f"expected the URL of a running TensorBoard, {_EXAMPLE}, as a str,"
+            f" not {type(pasted).__name__}"
+        )
     url = _parse_url(_BANNER.sub("", pasted.strip().strip(_WRAPPING)))
     prefix = _PAGE_OR_ROUTE.sub("", url.raw_path, count=1)
     return Address(

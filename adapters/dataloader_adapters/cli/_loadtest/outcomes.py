@@ -6,6 +6,10 @@ from ..._text import printable
 from ...loadtest import Capacity, Report
 
 
+def share(part: float) -> str:
+    return f"{part * 100:.3g}%"
+
+
 @dataclass(frozen=True)
 class Run:
     """After a search, `report` is its fastest good trial, if it had one."""

@@ -34,7 +34,7 @@ i { display: inline-block; width: .8em; height: .8em; margin-right: .35em; borde
 _PHONE_STYLE = """
 body { margin-top: 1rem } h1 { font-size: 1.2rem } .ranking thead { display: none }
 .ranking tr { display: grid; grid-template-columns: repeat(auto-fill, minmax(6.5rem, 1fr));
-  border-bottom: 1px solid #c9ced6; padding: .4rem 0 }
+  align-items: end; border-bottom: 1px solid #c9ced6; padding: .4rem 0 }
 .ranking tbody th { grid-column: 1 / -1; border: 0 }
 .ranking td { text-align: left; border: 0; padding: .1rem 0 .1rem .5rem; white-space: normal }
 .ranking td::before { content: attr(data-name); display: block; font-size: .7rem; color: #57606a }

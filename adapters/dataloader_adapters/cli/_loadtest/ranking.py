@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..._text import duration, rate
-from .outcomes import Run, Setting
+from .outcomes import Run, Setting, share
 
 _TIMER_ERROR = 0.001
 _BOUND = "max_batch_size"
@@ -23,12 +23,14 @@ class Measure:
     # The runs of one setting can agree by luck, so a difference below these never counts.
     least_gap: float = 0
     least_share: float = 0.1
+    overall: Callable[[Setting], float] | None = None
+    """The setting's figure, where the table does not show that of its median run."""
 
     def values(self, setting: Setting) -> list[float]:
         return [self.of(run) for run in setting.runs]
 
     def typical(self, setting: Setting) -> float:
-        return self.of(setting.typical)
+        return self.overall(setting) if self.overall else self.of(setting.typical)
 
     def close_to(self, leader: Setting, settings: list[Setting]) -> list[Setting]:
         close = [in_effect(each) for each in settings if not self._separates(leader, each)]
@@ -64,7 +66,13 @@ _OF_A_SEARCH: list[Measure | Requirement] = [
 # Searches end at different rates, so these figures of theirs are not of the same load.
 _OF_A_STEADY_LOAD = [
     *_OF_A_SEARCH,
-    Measure("error rate", lambda run: run.report.error_rate, "{:.1%}".format, least_gap=0.001),
+    Measure(
+        "error rate",
+        lambda run: run.report.error_rate,
+        share,
+        least_gap=0.001,
+        overall=lambda setting: setting.error_rate,
+    ),
     Measure("p99", lambda run: run.report.latency.p99, duration, _TIMER_ERROR),
     Measure("p50", lambda run: run.report.latency.p50, duration, _TIMER_ERROR),
     CALLS,

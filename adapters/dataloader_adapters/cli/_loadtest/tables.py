@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..._text import counted, duration, printable, rate
 from ...loadtest import Report
 from .findings import Findings
-from .outcomes import Setting
+from .outcomes import Setting, share
 from .verdict import describe_error
 
 
@@ -50,7 +50,7 @@ def figure_columns(findings: Findings) -> list[Column]:
     tails = [[report.latency.p99 * 1000 for report in each.reports] for each in settings]
     add("p99 range, ms", [_range(each) for each in tails], when=is_repeated and not is_search)
     errors = [setting.error_rate for setting in settings]
-    add("errors", [f"{share * 100:.3g}%" for share in errors], when=any(errors))
+    add("errors", [share(each) for each in errors], when=any(errors))
     add("calls", ["-" if report.calls is None else f"{report.calls:,}" for report in reports])
     for cause in ("cache", "store", "batching"):
         shares = [_share_saved(report, cause) for report in reports]
@@ -114,7 +114,9 @@ def error_lines(findings: Findings) -> list[str]:
     for report in (report for setting in findings.settings for report in setting.reports):
         counts.update(report.errors_by_type)
         samples = report.error_samples | samples
+    is_summed = sum(len(setting.runs) for setting in findings.settings) > 1
+    scope = "In all runs, " if is_summed else ""
     return [
-        f"{counted(count, 'request')} failed with {describe_error(kind, samples[kind])}"
+        f"{scope}{counted(count, 'request')} failed with {describe_error(kind, samples[kind])}"
         for kind, count in counts.most_common()
     ]

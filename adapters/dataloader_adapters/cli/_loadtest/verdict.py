@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ..._text import counted, duration, printable, rate, some
 from ...loadtest import Thresholds
 from ...loadtest._search import for_search
-from .outcomes import Setting
-from .ranking import CALLS, Place, Requirement, in_effect
+from .outcomes import Setting, share
+from .ranking import CALLS, Measure, Place, Requirement, in_effect
 
 _MOSTLY = 0.5
 _NOTABLE_ERROR_RATE = 0.01
@@ -35,6 +35,9 @@ def judge(places: list[Place], thresholds: Thresholds) -> Verdict:
         return Verdict(*_describe_alone(first, thresholds), settings)
     headline, reason = _compare(places[0], len(settings))
     if first.typical.capacity:
+        if not isinstance(places[0].measure, Measure):  # or the reason has the rate already
+            least = min(setting.typical.max_rate for setting in places[0].settings)
+            reason += f" First place held at least {rate(least)}."
         reason += f" A rate had to hold {_describe_thresholds(first, thresholds)}."
     worst = max(places[0].settings, key=lambda setting: setting.error_rate)
     if worst.error_rate >= _NOTABLE_ERROR_RATE:
@@ -76,7 +79,7 @@ def _describe_alone(setting: Setting, thresholds: Thresholds) -> tuple[str, str]
             why = "; ".join(for_search(thresholds).breaches(capacity.failed))
             above = f"{rate(capacity.failed.rate)} failed twice: {why}."
         return f"The highest rate that held {goal} is {rate(capacity.rate)}.", above
-    errors = f"{setting.error_rate * 100:.3g}% failed" if setting.error_rate else "none failed"
+    errors = f"{share(setting.error_rate)} failed" if setting.error_rate else "none failed"
     headline = (
         f"At {rate(report.rate)}, 99% of requests ended within {duration(report.latency.p99)},"
         f" and {errors}."
@@ -129,10 +132,9 @@ def _describe_lead(place: Place) -> str:
     if measure is CALLS:
         lead = f"It makes {ours} calls" if is_one else f"They make at most {ours} calls"
         return f"{lead} of the source. {rival} is about as fast, but makes {theirs}."
-    lead = (
-        f"Its {measure.name} is {ours}" if is_one else f"Their {measure.name} is {ours} or better"
-    )
-    return f"{lead}, against {theirs} for {rival}."
+    is_alike = len({measure.show(measure.typical(each)) for each in place.settings}) == 1
+    lead = f"{'Its' if is_one else 'Their'} {measure.name} is {ours}"
+    return f"{lead}{'' if is_alike else ' or better'}, against {theirs} for {rival}."
 
 
 def _describe_tie(best: list[Setting], is_repeated: bool) -> str:
