@@ -61,6 +61,13 @@ async def test_a_narrow_terminal_cuts_nothing_short():
     assert "…" not in shown
 
 
+async def test_it_says_when_there_is_too_little_to_batch():
+    async with DemoSource(runs=2, latency=0) as source:
+        result = await dataloader("demo", f"{source.url}/?token=secret")
+    assert "too few runs to batch" in result.out
+    assert f"dataloader scalars {source.url.rstrip('/')} -o" in result.out
+
+
 async def test_it_claims_no_gain_where_it_cannot_batch():
     async with DemoSource(runs=1, latency=0) as source:
         result = await dataloader("demo", f"{source.url}/?tensorboardColab=true")

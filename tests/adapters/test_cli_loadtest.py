@@ -121,6 +121,12 @@ async def test_a_sweep_over_a_store_shows_its_hits_and_warns(loadtest):
     assert "100%" in next(line for line in result.out.splitlines() if re.match(r" +\d +64 ", line))
 
 
+@pytest.mark.parametrize("limit", ["50", "50s", "50000ms"])
+async def test_a_threshold_that_held_is_stated(loadtest, limit):
+    result = await loadtest("--max-p99", limit)
+    assert "The limit was a p99 of at most 50,000 ms." in " ".join(result.out.split())
+
+
 async def test_the_first_items_are_shown_as_they_were_read(loadtest, folder):
     (folder / "queries.txt").write_text("\nwanted\n7 \x1b[2J\nweather\nmore\n")
     result = await loadtest("--items", "queries.txt")
@@ -152,6 +158,8 @@ async def test_names_and_values_stay_text(loadtest, folder):
         (["--sweep", "max_batch_size=1,0"], "max_batch_size"),
         (["--items", "absent.txt"], "cannot read 'absent.txt'"),
         (["--items", "app.py", "--json", "app.py"], "a different file"),
+        (["app:nothing", "--sweep", "a=1"], "--sweep passes its options to the factory"),
+        (["--max-p99", "1min"], "in seconds, or as in 50ms"),
         (["--find-max"], "needs a threshold"),
     ],
 )

@@ -146,6 +146,12 @@ def test_at_the_same_speed_fewer_calls_win():
     )
 
 
+@pytest.mark.parametrize(("cached", "count"), [(97, 1), (60, 0)])
+def test_a_sweep_that_the_cache_answered_says_so(cached, count):
+    settings = [setting({"a": a}, [20] * 3, calls_saved_by=Savings(cached, 0, 0)) for a in (1, 2)]
+    assert sum("more distinct items" in text for text in verdict(*settings)["warnings"]) == count
+
+
 def test_failing_quickly_does_not_win():
     found = verdict(setting({"a": 1}, [1] * 3, errors=60), setting({"a": 2}, [50] * 3))
     assert found["text"] == "Use a=2. The rest fall short: a=1 failed most requests."

@@ -1,6 +1,7 @@
 """`dataloader demo [URL]`: what batching and caching save, counted and timed."""
 
 import asyncio
+import shlex
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -29,7 +30,7 @@ Try next:
   See which batch size suits a source:
     dataloader loadtest --duration 1 --items-per-request 20 --sweep max_batch_size=1,16,64
   Export the curves of your own TensorBoard:
-    dataloader scalars localhost:6006 -o scalars.csv
+    dataloader scalars {url} -o scalars.csv
   Write a loader of your own, with the tutorial in the project's source:
     docs/tutorial.md
 """
@@ -44,6 +45,7 @@ class _Step(NamedTuple):
     name: str
     series: int
     requests: str
+    sent: int
     seconds: float
 
 
@@ -56,7 +58,7 @@ async def _demonstrate(arguments: Namespace) -> None:
         await _compare(arguments.url, arguments, "the TensorBoard at {}")
         return
     async with DemoSource(runs=_MAX_RUNS) as source:
-        adds = f"which adds {duration(source.latency)} of latency to each request"
+        adds = f"which imitates TensorBoard and adds {duration(source.latency)} to each request"
         await _compare(source.url, arguments, "a built-in loopback source at {}, " + adds)
 
 
@@ -78,12 +80,14 @@ async def _compare(url: str, arguments: Namespace, source_template: str) -> None
     with open_output(STANDARD_OUTPUT) as stream:
         draw(f"Engine: {describe_version()}.", stream)
         draw(printable(f"Source: {source_template.format(batching.address)}."), stream)
-        draw(f"Loading scalar series of {counted(tags, 'tag')} and {counted(runs, 'run')}.", stream)
+        size = f"{counted(tags, 'tag')} of {counted(runs, 'run')}"
+        draw(f"Loading {size}. An item is a series: one metric (tag) of one training run.", stream)
         stream.write("\n")
         draw(_table(with_batches, without), stream, min_width=_MIN_TABLE_WIDTH)
         stream.write("\n")
         draw(_conclusion(with_batches[0], without[0], could_batch), stream)
-        stream.write(_NEXT)
+        board = "localhost:6006" if arguments.url is None else printable(str(batching.address))
+        stream.write(_NEXT.format(url=shlex.quote(board)))
 
 
 def _select(found: list[Series]) -> _Selection:
@@ -108,7 +112,8 @@ async def _walk_through(reader: Reader, selection: _Selection) -> list[_Step]:
         started = perf_counter()
         await action(series)
         seconds = perf_counter() - started
-        return _Step(name, len(series), describe_requests(reader.requests), seconds)
+        sent = reader.requests
+        return _Step(name, len(series), describe_requests(sent), sent.total(), seconds)
 
     return [
         await measure("cold load", scalars.load_many, first),
@@ -121,7 +126,7 @@ async def _walk_through(reader: Reader, selection: _Selection) -> list[_Step]:
 def _table(with_batches: list[_Step], without: list[_Step]) -> Table:
     table = Table("step", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("series", justify="right")
-    for heading, style in (("with multiplexing", "green"), ("without", "")):
+    for heading, style in (("in batches", "green"), ("one by one", "")):
         table.add_column(heading, justify="right", style=style)
         table.add_column("time", justify="right", style=style)
     for batched, single in zip(with_batches, without, strict=True):
@@ -137,7 +142,9 @@ def _table(with_batches: list[_Step], without: list[_Step]) -> Table:
 
 
 def _conclusion(batched: _Step, single: _Step, could_batch: bool) -> str:
-    if could_batch:
+    if could_batch and batched.sent == single.sent:
+        cold = "The cold load had too few runs to batch: a batch holds one tag of several runs."
+    elif could_batch:
         cold = (
             f"The cold load took {batched.requests} in place of {single.requests},"
             f" at {single.seconds / batched.seconds:.1f}x the speed."

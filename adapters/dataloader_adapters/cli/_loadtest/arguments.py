@@ -61,7 +61,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the report").add_argument
     add("--json", metavar="FILE", help="write the figures here; - for standard output")
     add("--html", metavar="FILE", help="write a page with plots here (needs the plots extra)")
-    add("--max-p99", **_seconds(), help="exit 1 if the p99 is higher")
+    add("--max-p99", **_seconds(), help="exit 1 if the p99 is higher, as in 0.05 or 50ms")
     add("--max-error-rate", metavar="SHARE", type=_share, help="exit 1 if more requests fail")
     declare_connection(parser)
 
@@ -98,7 +98,13 @@ def _share(text: str) -> float:
     return share
 
 
-def _seconds(parse: Callable[[str], float] = _zero_or_more) -> dict[str, Any]:
+def _seconds(check: Callable[[str], float] = _zero_or_more) -> dict[str, Any]:
+    def parse(text: str) -> float:
+        try:  # the report shows milliseconds, so people write them
+            return check(text[:-2]) / 1000 if text.endswith("ms") else check(text.removesuffix("s"))
+        except argparse.ArgumentTypeError as error:
+            raise argparse.ArgumentTypeError(f"{error}, in seconds, or as in 50ms") from None
+
     return {"metavar": "SECONDS", "type": parse}
 
 

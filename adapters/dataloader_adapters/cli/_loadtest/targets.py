@@ -145,6 +145,8 @@ def _blamed(doing: str) -> Iterator[None]:
         raise UsageError(f"{doing}: it is closed, and each run needs a new one") from None
     except (Exception, SystemExit) as error:
         hint = " (see --timeout)" if type(error) is TimeoutError and not error.args else ""
+        if isinstance(error, TypeError) and "unexpected keyword" in str(error):
+            hint = " (--sweep passes its options to the factory as keywords)"
         raise UsageError(f"{doing}: {_describe(error)}{hint}") from None
 
 

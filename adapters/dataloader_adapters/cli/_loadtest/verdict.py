@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 
 from ..._text import counted, duration, printable, rate, some
-from ...loadtest import Thresholds
+from ...loadtest import Report, Thresholds
 from ...loadtest._search import for_search
 from .outcomes import Setting, share
 from .ranking import CALLS, Measure, Place, Requirement, in_effect
 
 _MOSTLY = 0.5
 _NOTABLE_ERROR_RATE = 0.01
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,24 @@ class Verdict:
 def judge(places: list[Place], thresholds: Thresholds) -> Verdict:
     settings = [setting for place in places for setting in place.settings]
     first = places[0].settings[0]
+    goal = _describe_thresholds(first, thresholds)
     if first.mostly_failed:
         return Verdict("Most requests failed.", _describe_failure(first), [])
     if first.breaches:
         closest = f"With {first.label}" if first.label else "Measured"
         subject = "No setting held" if len(settings) > 1 else "The loader did not hold"
-        goal = _describe_thresholds(first, thresholds)
         return Verdict(f"{subject} {goal}.", f"{closest}: {'; '.join(first.breaches)}.", [])
+    held = f" The limit was {goal}." if goal and not first.typical.capacity else ""
     if len(settings) == 1:
-        return Verdict(*_describe_alone(first, thresholds), settings)
+        headline, reason = _describe_alone(first, thresholds)
+        return Verdict(headline, (reason + held).strip(), settings)
     headline, reason = _compare(places[0], len(settings))
+    reason += held
     if first.typical.capacity:
         if not isinstance(places[0].measure, Measure):  # or the reason has the rate already
             least = min(setting.typical.max_rate for setting in places[0].settings)
             reason += f" First place held at least {rate(least)}."
-        reason += f" A rate had to hold {_describe_thresholds(first, thresholds)}."
+        reason += f" A rate had to hold {goal}."
     worst = max(places[0].settings, key=lambda setting: setting.error_rate)
     if worst.error_rate >= _NOTABLE_ERROR_RATE:
         reason += f" Even so, {worst.error_rate:.0%} of requests failed with {worst.label}."
@@ -49,7 +53,7 @@ def _describe_thresholds(setting: Setting, given: Thresholds) -> str:
     thresholds = for_search(given) if setting.typical.capacity else given
     parts = []
     if thresholds.max_p99 is not None:
-        parts.append(f"a p99 of at most {thresholds.max_p99 * 1000:g} ms")
+        parts.append(f"a p99 of at most {thresholds.max_p99 * 1000:,g} ms")
     if thresholds.max_error_rate is not None:
         parts.append(f"an error rate of at most {thresholds.max_error_rate * 100:g}%")
     return " and ".join(parts)
@@ -102,7 +106,7 @@ def _compare(place: Place, total: int) -> tuple[str, str]:
         headline = "The two settings tie." if total == 2 else f"All {total} settings tie."
     else:
         headline = f"{len(best)} settings tie for first place{_describe_group(best)}."
-    reasons = [_describe_lead(place), _describe_tie(best, is_repeated)]
+    reasons = [_describe_lead(place), _describe_tie(best)]
     if not is_repeated and place.rival:
         reasons.append("One run each cannot tell this from chance: use --repeat 3.")
     return headline, " ".join(filter(None, reasons))
@@ -137,16 +141,14 @@ def _describe_lead(place: Place) -> str:
     return f"{lead}{'' if is_alike else ' or better'}, against {theirs} for {rival}."
 
 
-def _describe_tie(best: list[Setting], is_repeated: bool) -> str:
+def _describe_tie(best: list[Setting]) -> str:
     if len(best) == 1:
         return ""
     largest = max(setting.largest_batch or 0 for setting in best)
     is_idle = all(len(in_effect(each)) < len(each.keywords) for each in best)
     if is_idle and all(in_effect(each) == in_effect(best[0]) for each in best):
         return f"No batch reached max_batch_size: the largest had {counted(largest, 'item')}."
-    if is_repeated:
-        return "The tied settings differ by little, or by no more than their own runs do."
-    return "The tied settings differ by little."
+    return "The tied settings are too close to tell apart."
 
 
 def warnings(settings: list[Setting], *, is_served: bool) -> list[str]:
@@ -168,7 +170,17 @@ def warnings(settings: list[Setting], *, is_served: bool) -> list[str]:
         )
     elif is_served and len(trials) > 1:
         found.append("The server keeps its cache between runs, which favours the later ones.")
+    if len(measured) > 1 and all(map(_hardly_reached_the_source, trials)):
+        found.append(
+            f"The cache answered over {_NEARLY_ALL:.0%} of the items in every run, so the settings"
+            " had little to do. To compare them on the source, give more distinct items."
+        )
     return [*found, *_describe_lateness(measured)]
+
+
+def _hardly_reached_the_source(report: Report) -> bool:
+    saved = report.calls_saved_by
+    return saved is not None and saved.cache > _NEARLY_ALL * report.items
 
 
 def _describe_lateness(settings: list[Setting]) -> list[str]:

@@ -30,8 +30,10 @@ def run(arguments: Namespace) -> None:
     curves, summary = asyncio.run(_fetch(arguments))
     with open_output(arguments.output, always_utf8=form.has_points) as stream:
         form.write(curves, stream)
-    if arguments.output != STANDARD_OUTPUT and not (form.has_points or arguments.format):
-        summary.append("wrote the table of last values; for the points, name a .csv file")
+    if arguments.output != STANDARD_OUTPUT:
+        summary[0] += f", written to {arguments.output}"
+        if not (form.has_points or arguments.format):
+            summary.append("that is the table of last values; for the points, name a .csv file")
     for line in summary:
         print(printable(line), file=sys.stderr)
 
