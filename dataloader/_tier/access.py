@@ -1,6 +1,6 @@
 """One loader's access to its store: what goes in, what comes out, and what is taken back."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from dataloader import codec
@@ -24,13 +24,16 @@ class Access:
         self.version = pack_version(settings.version)
         self.timeout = settings.store_timeout
         self.codec: codec.Codec = codec if settings.codec is None else settings.codec
-        self.identities = Identities(dispatcher.table, settings.key is not None, self._log_refusal)
+        # Why items have no bytes. The log waits for their answers, as one that fails needs no key.
+        self.refusals: dict[Key, str] = {}
+        self.identities = Identities(dispatcher.table, settings.key is not None, self._note_refusal)
         self.hub = hub_for(dispatcher.runtime, settings.store)
         self.link = self.hub.link
         self.topic = self.hub.attach(self, self.name, self.timeout)
         self.backlog = self.topic.backlog
         if dispatcher.table.cache.values:  # primed
             self.identities.admit(dispatcher.table.cache.values)
+            self.warn_if_refused(dispatcher.table.cache.values)
 
     async def attempt(self, operation: Awaitable[Result]) -> Result:
         try:
@@ -111,10 +114,16 @@ class Access:
             self.topic.logged.add(subject)
             logger.warning("%s %s", self.dispatcher.settings.label, problem)
 
-    def _log_refusal(self, key: Key, error: Exception) -> None:
-        self.log_once(
-            "key",
-            f"does not store items like {show(item_of(key))} ({error}), and invalidating one "
-            "empties the other loaders: give it key=, a function from an item to a str, a number "
-            "or a tuple of those",
-        )
+    def warn_if_refused(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if (reason := self.refusals.pop(key, None)) is not None:
+                self.log_once(
+                    "key",
+                    f"does not store items like {show(item_of(key))} ({reason}), and invalidating "
+                    "one empties the other loaders: give it key=, a function from an item to a "
+                    "str, a number or a tuple of those",
+                )
+
+    def _note_refusal(self, key: Key, error: Exception) -> None:
+        if "key" not in self.topic.logged:
+            self.refusals[key] = str(error)

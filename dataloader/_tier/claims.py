@@ -38,15 +38,18 @@ class Claims(Listener):
     def landed(
         self, batch: Batch | None, key: Key, state: State, value: Any, ttl: float | None
     ) -> None:
-        if batch is None:
+        if batch is None or not batch.begun:  # primed, so no lookup has met it
             self._access.identities.admit([key])
         elif self._claims and (claim := self._take(batch, key)):
             self._write_back.fulfil(claim, key, ABSENT if state is State.MISSING else value, ttl)
+        if self._access.refusals:
+            self._access.warn_if_refused([key])
 
     def failed(self, batch: Batch, key: Key, error: Exception) -> None:
         self.dropped(batch, key)
 
     def dropped(self, batch: Batch, key: Key) -> None:
+        self._access.refusals.pop(key, None)
         if claim := self._take(batch, key):
             self._write_back.give_up(claim)
 

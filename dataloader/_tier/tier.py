@@ -60,6 +60,7 @@ class Tier(Claims):
     async def invalidate(self, keys: list[Key] | None) -> None:
         access = self._access
         if change := EVERYTHING if keys is None else access.identities.change_of(keys):
+            access.warn_if_refused(keys or ())
             access.begin(change)
             await access.deliver(change)
 

@@ -255,6 +255,19 @@ async def test_an_item_that_cannot_be_encoded_skips_the_store(world, source, cap
     assert "key=" in message
 
 
+@pytest.mark.parametrize("use", ["load", "invalidate", "refresh"])
+async def test_key_is_advised_only_for_an_item_that_does_not_fail(world, held, caplog, use):
+    bad, good = object(), object()
+    loader = await world.local(held)
+    await start(lambda: load(loader, bad))
+    await held.calls[0].fail(TypeError("not an id"))
+    assert caplog.messages == []
+    await start(lambda: load(loader, good) if use == "load" else getattr(loader, use)([good]))
+    for call in held.calls[1:]:
+        await call.answer({good: "value"})
+    assert ["key=" in message for message in caplog.messages] == [True]
+
+
 GOOD = pack_record(codec.encode("stored"), 2_000)
 
 

@@ -136,6 +136,16 @@ async def test_a_primed_or_keyed_dataclass_is_forgotten(world, source):
     assert [other.peek(item) for item in (1, 2, 3)] == [None, None, "v3"]
 
 
+async def test_a_dataclass_that_is_primed_while_it_is_queued_is_forgotten(world, source):
+    loader, other = await world.local(source), await world.remote(source)
+    queued = loader.load(UserId(1))
+    loader.prime(UserId(1), "primed")
+    assert await queued == "primed"
+    await other.invalidate([UserId(1)])
+    await settle()
+    assert loader.peek(UserId(1)) is None
+
+
 async def test_what_is_kept_to_recognise_items_is_bounded(world, source, monkeypatch):
     monkeypatch.setattr(identities, "FEWEST_TO_PRUNE", 2)
     loader, other = await world.local(source, max_cache_size=2), await world.remote(source)

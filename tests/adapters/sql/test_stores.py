@@ -81,13 +81,16 @@ async def test_spellings_of_one_value_share_an_entry(sessions, shared, selects):
     assert len(selects) == 1
 
 
-async def test_an_item_of_the_wrong_type_fails_as_without_a_store(authors, sessions):
+async def test_an_item_of_the_wrong_type_fails_as_without_a_store(authors, sessions, caplog):
     async with authors() as stored, by_key(sessions, Author, Author.id) as plain:
         got, expected = [
             await loader.load_many([None, "x", 2**70], return_exceptions=True)
             for loader in (stored, plain)
         ]
+        with pytest.raises(type(expected[1])):
+            await stored.refresh(["x"])
     assert list(map(type, got)) == list(map(type, expected))
+    assert caplog.messages == []
 
 
 async def test_without_a_codec_rows_load_and_the_log_names_the_cure(sessions, shared, caplog):
