@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakSet
 
 from asgiref.sync import AsyncToSync, SyncToAsync, sync_to_async
@@ -16,11 +16,15 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-# An error crosses threads as a value, as a future would replace or refuse some kinds.
-_Outcome = tuple[Any, Exception | None]
 
 _BLOCKING_LOADERS_THREAD = "dataloader"
 _opened_by_callbacks: WeakSet[BaseDatabaseWrapper] = WeakSet()
+
+
+class _Failure(NamedTuple):
+    """An error crosses threads as a value, as a future would replace or refuse some kinds."""
+
+    error: Exception
 
 
 def orm_callback(
@@ -45,15 +49,10 @@ def orm_callback(
         if loop is None:  # plain `with`, so this is the caller's thread
             return callback(*args, **kwargs)
         call = functools.partial(callback, *args, **kwargs)
-        result: Result
         if threading.current_thread().name == _BLOCKING_LOADERS_THREAD:
-            result, error = await _in_a_worker(call)
-        else:
-            run = _capture if _has_waiting_thread(loop) else _capture_and_tidy
-            result, error = await sync_to_async(run)(call)
-        if error is not None:
-            raise error
-        return result
+            return await on_its_own_connection(call)
+        run = _capture if _has_waiting_thread(loop) else _capture_and_tidy
+        return _unwrap(await sync_to_async(run)(call))
 
     return in_the_right_thread
 
@@ -67,11 +66,12 @@ def _has_waiting_thread(loop: asyncio.AbstractEventLoop) -> bool:
     )
 
 
-async def _in_a_worker(call: Callable[[], Any]) -> _Outcome:
+async def on_its_own_connection(function: Callable[..., Result], *args: Any) -> Result:
+    """Call it in a thread that no request uses, where it sees only committed rows."""
     run = sync_to_async(_capture_and_tidy, thread_sensitive=False, executor=_workers())
-    work = asyncio.ensure_future(run(call))
+    work = asyncio.ensure_future(run(functools.partial(function, *args)))
     try:
-        return await asyncio.shield(work)
+        return _unwrap(await asyncio.shield(work))
     except asyncio.CancelledError:
         await asyncio.wait([work])  # so that a closed loader has given back its connections
         raise
@@ -87,14 +87,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_workers.cache_clear)
 
 
-def _capture(call: Callable[[], Any]) -> _Outcome:
+def _capture(call: Callable[[], Result]) -> Result | _Failure:
     try:
-        return call(), None
+        return call()
     except Exception as error:
-        return None, error
+        return _Failure(error)
 
 
-def _capture_and_tidy(call: Callable[[], Any]) -> _Outcome:
+def _unwrap(outcome: Result | _Failure) -> Result:
+    if isinstance(outcome, _Failure):
+        raise outcome.error
+    return outcome
+
+
+def _capture_and_tidy(call: Callable[[], Result]) -> Result | _Failure:
     # A script's async ORM calls share this thread, and may be reading from their connection.
     borrowed = [each for each in _open_connections() if each not in _opened_by_callbacks]
     _tidy(borrowed)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from dataloader import Emit
 from dataloader_adapters._refusing import Refused, RowLoader, with_default_name
-from dataloader_adapters.django._callback import orm_callback
+from dataloader_adapters.django._callback import on_its_own_connection, orm_callback
 from dataloader_adapters.django._rows import Fail
 
 MISSING: Any = object()
@@ -30,7 +30,10 @@ def queryset_loader(
     label: str,
     options: dict[str, Any],
 ) -> RowLoader:
-    request_data = partial(_request_data, identify, orm_callback(fetch), absent)
+    # A store would share rows that the request's transaction may yet roll back.
+    is_shared = options.get("store") is not None
+    run = partial(on_its_own_connection, fetch) if is_shared else orm_callback(fetch)
+    request_data = partial(_request_data, identify, run, absent)
     return RowLoader(request_data, identify, with_default_name(label, options))
 
 

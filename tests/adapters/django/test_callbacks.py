@@ -4,13 +4,15 @@ import asyncio
 import functools
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from asgiref.sync import ThreadSensitiveContext, async_to_sync, sync_to_async
 from django.db import OperationalError, connections, transaction
 
-from dataloader import BlockingLoader, DataLoader, batched
-from dataloader_adapters.django import orm_callback
+from dataloader import BlockingLoader, DataLoader, NotFound, batched
+from dataloader_adapters.django import by_key, orm_callback
 from dataloader_adapters.django._callback import _workers
 from tests.adapters.django import Router
 from tests.adapters.django.kit import load
@@ -154,6 +156,17 @@ def test_a_blocking_loader_does_not_see_uncommitted_rows(postgresql):
         Tag.objects.create(id=50)
         assert answers.load("SELECT max(id) FROM django_tag") == 4
         transaction.set_rollback(True, "postgresql")
+
+
+def test_a_requests_loader_never_stores_what_its_transaction_may_roll_back(rolled_back):
+    codec = SimpleNamespace(encode=lambda tag: b"%d" % tag.pk, decode=lambda pk: Tag(int(pk)))
+    options = {"name": "tags", "store": f"memory://{uuid4()}", "ttl": 60, "missing_ttl": 60}
+    Tag.objects.create(id=50)
+    Tag.objects.filter(id=1).delete()
+    for hits in (0, 2):
+        loader = by_key(Tag, codec=codec, store_timeout=30, **options)
+        inserted, deleted = load(loader, [50, 1])
+        assert (type(inserted), deleted, loader.stats().store_hits) == (NotFound, Tag(1), hits)
 
 
 def test_callbacks_behind_blocking_loaders_run_together_and_may_nest():
