@@ -8,7 +8,16 @@ from redis.exceptions import ReadOnlyError, RedisError
 
 from dataloader import StoreError
 from dataloader.stores import Lease
-from tests.stores.servers import HOST, RedisCluster, RedisServer, Sentinel, free_ports, wait_until
+from dataloader_adapters.redis._cluster_walk import Nodes
+from tests.stores.servers import (
+    HOST,
+    SLOTS,
+    RedisCluster,
+    RedisServer,
+    Sentinel,
+    free_ports,
+    wait_until,
+)
 from tests.stores.test_redis import KEYS, put
 
 
@@ -96,6 +105,23 @@ async def test_a_process_that_only_reads_leaves_a_demoted_node(pair, connect):
         assert {type(answer) for answer in await store.read("users", b"", KEYS, 5)} == {Lease}
 
 
+async def test_reads_leave_a_demoted_node_although_the_address_was_slow_to_follow(pair, connect):
+    old, new = pair
+    async with one_address(old) as front:
+        store = connect(front.url)
+        await put(store, "users", KEYS)
+        swap(old, new)
+        new.flush()
+        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+            with pytest.raises(ReadOnlyError):
+                await subscription.catch_up(["users"])
+        assert await store.read("users", b"", KEYS, 5) == KEYS
+        front.server = new
+        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+            await subscription.catch_up(["users"])
+            assert {type(answer) for answer in await store.read("users", b"", KEYS, 5)} == {Lease}
+
+
 # Sentinel
 
 
@@ -168,3 +194,65 @@ async def test_keys_are_followed_as_they_migrate_and_no_node_is_passed_over(tmp_
         cluster.nodes[2].stop()
         with pytest.raises(RedisError):
             await cleared(store)
+
+
+async def test_a_cluster_outlives_the_node_that_its_url_names(tmp_path, connect):
+    with RedisCluster(tmp_path) as cluster:
+        named = cluster.add_node()
+        store = connect(f"redis+cluster://{HOST}:{named.port}")
+        await put(store, "users", KEYS)
+        named.command("CLUSTER", "RESET")  # as `redis-cli --cluster del-node` leaves it
+        for _ in range(40):
+            await store._server().reconnect()
+            await put(store, "users", KEYS[:1])
+        named.stop()
+        await store._server().reconnect()
+        assert await store.read("users", b"", KEYS, 5) == KEYS
+
+
+async def test_a_cluster_is_found_by_any_of_several_nodes(redis_cluster, own_redis, connect):
+    redis_cluster.flush()
+    ports = own_redis.port, redis_cluster.nodes[1].port
+    own_redis.stop()
+    store = connect("redis+cluster://" + ",".join(f"{HOST}:{port}" for port in ports))
+    await put(store, "users", KEYS)
+    assert await cleared(store) == len(KEYS)
+
+
+@pytest.mark.parametrize(("preferred", "host"), [("ip", HOST), ("hostname", "localhost")])
+async def test_a_joining_node_is_named_as_the_others_are(preferred, host, tmp_path, connect):
+    """Clients may be able to resolve only that name, and a certificate may have only that."""
+
+    def is_named_to(node):
+        with node.client(protocol=2) as client:
+            return client.execute_command("CLUSTER", "NODES").count(b",localhost") == 4
+
+    with RedisCluster(tmp_path) as cluster:
+        cluster.add_node()
+        for node in cluster.nodes:
+            node.command("CONFIG", "SET", "cluster-announce-hostname", "localhost")
+            node.command("CONFIG", "SET", "cluster-preferred-endpoint-type", preferred)
+            node.command("CONFIG", "SET", "cluster-node-timeout", 1000)  # to spread it sooner
+        wait_until(lambda: all(map(is_named_to, cluster.nodes)), "the names to spread")
+        store = connect(cluster.url.replace(HOST, host))
+        await put(store, "users", KEYS)
+        assert await cleared(store) == len(KEYS)
+        assert set(store._server()._nodes) == {(host, node.port) for node in cluster.nodes}
+
+
+async def test_clearing_finds_an_importer_that_only_its_source_has_heard_of(
+    tmp_path, connect, monkeypatch
+):
+    async def behind_on_gossip(nodes, node):
+        knows = node.port in (source.port, joiner.port)
+        return [each for each in await members(nodes, node) if knows or each.port != joiner.port]
+
+    with RedisCluster(tmp_path) as cluster:
+        store, joiner, members = connect(cluster.url), cluster.add_node(), Nodes._members
+        await put(store, "users", KEYS[:12])
+        guide = joiner.command("CLUSTER", "KEYSLOT", "dataloader:1:notices") * 3 // SLOTS
+        source = cluster.nodes[(guide + 1) % 3]
+        cluster.migrate(source, joiner, finish=False)
+        assert joiner.command("DBSIZE") > 0
+        monkeypatch.setattr(Nodes, "_members", behind_on_gossip)
+        assert await cleared(store) == 12

@@ -37,7 +37,7 @@ class Endpoint(NamedTuple):
 @dataclass(frozen=True)
 class Address:
     endpoints: list[Endpoint]
-    """The server, a node of the cluster, or the sentinels."""
+    """The server, some nodes of the cluster, or the sentinels."""
     service: str | None
     """The name by which the sentinels know the primary."""
     db: int
@@ -85,8 +85,10 @@ def parse_address(url: str) -> Address:
         service, _, path = path.partition("/")
         if not (service := unquote(service)):
             raise ValueError("name the service, as in redis+sentinel://host:26379/mymaster")
-    elif credentials or len(endpoints) > 1:
-        raise ValueError("several hosts, and the sentinel_ options, are for redis+sentinel://")
+    elif credentials:
+        raise ValueError("the sentinel_ options are for redis+sentinel://")
+    elif len(endpoints) > 1 and not cluster:
+        raise ValueError("several hosts are for redis+sentinel:// or redis+cluster://")
     db = _take_database(path, options)
     if cluster and db:
         raise ValueError("a cluster has only database 0")

@@ -17,7 +17,7 @@ from redis.exceptions import AskError, NoScriptError, RedisError, ResponseError
 
 from dataloader import StoreError
 from dataloader_adapters.redis._address import Address, Endpoint
-from dataloader_adapters.redis._cluster_walk import Nodes, walk
+from dataloader_adapters.redis._cluster_walk import Nodes, all_of, walk
 from dataloader_adapters.redis._layout import NOTICE_KEY
 from dataloader_adapters.redis._scripts import DELETE, Script
 from dataloader_adapters.redis._server import REDIRECTION, Arguments, listener_at, unpack
@@ -30,7 +30,7 @@ class Cluster:
         self._address = address
         self._nodes = Nodes(address)
         self._guides = set(address.endpoints)
-        self._owners = address.endpoints * REDIS_CLUSTER_HASH_SLOTS
+        self._owners = address.endpoints[:1] * REDIS_CLUSTER_HASH_SLOTS
         self._in_doubt = True
         self._mapping = asyncio.Lock()
 
@@ -52,10 +52,7 @@ class Cluster:
                 by_node: dict[Endpoint, list[_Call]] = defaultdict(list)
                 for call in due:
                     by_node[call.importer or self._owners[call.slot]].append(call)
-                sending = (self._send(node, some) for node, some in by_node.items())
-                for outcome in await asyncio.gather(*sending, return_exceptions=True):
-                    if outcome is not None:
-                        raise outcome
+                await all_of(self._send(node, some) for node, some in by_node.items())
                 if not (due := [call for call in due if call.reply is None]):
                     return [unpack(call.reply)[0] for call in calls]
             raise StoreError("the cluster's nodes do not agree on which has a slot")
@@ -112,19 +109,16 @@ class Cluster:
     def _doubting_on_failure(self) -> Iterator[None]:
         try:
             yield
-        except (
-            Exception,
-            asyncio.CancelledError,
-        ):  # its caller's timeout is all that shows silence
+        except (Exception, asyncio.CancelledError):  # only a caller's timeout shows silence
             self._in_doubt = True
             raise
 
     async def _map_if_in_doubt(self) -> None:
         async with self._mapping:
+            if not self._in_doubt:
+                return
             # In a random order, so that a silent node is not asked first every time.
-            guides = (
-                random.sample(sorted(self._guides), len(self._guides)) if self._in_doubt else []
-            )
+            guides = random.sample(list(self._guides), len(self._guides))
             for guide in guides:
                 try:
                     return await self._map(guide)

@@ -4,16 +4,20 @@ A map of the slots may be out of date, and lacks a node that is importing its fi
 So each walk asks the primaries themselves what they hold, before and after.
 """
 
+import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Iterable
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+from redis.exceptions import ClusterError
 
 from dataloader import StoreError
 from dataloader_adapters.redis._address import Address, Endpoint
 from dataloader_adapters.redis._server import Arguments, Server
+
+Result = TypeVar("Result")
 
 MAX_PASSES: Final = 5
 
@@ -38,6 +42,25 @@ class _Map:
         nodes = self.owned.keys() | earlier.owned.keys()
         changes = (self.owned.get(node, set()) ^ earlier.owned.get(node, set()) for node in nodes)
         return set().union(*changes)
+
+
+class _Member(NamedTuple):
+    """A line of CLUSTER NODES."""
+
+    id: str
+    address: str
+    port: int
+    hostname: str
+    flags: set[str]
+    slots: list[str]
+
+    @classmethod
+    def parse(cls, line: str) -> "_Member":
+        node_id, location, flags, *rest = line.split()
+        endpoint, _, extras = location.partition("@")  # address:port@bus-port[,hostname]
+        address, _, port = endpoint.rpartition(":")
+        hostname = [*extras.split(","), ""][1]
+        return cls(node_id, address, int(port), hostname, set(flags.split(",")), rest[5:])
 
 
 class SlotRange(NamedTuple):
@@ -81,6 +104,8 @@ class Nodes(dict[Endpoint, Server]):
 
     async def slots(self, guide: Endpoint) -> list[SlotRange]:
         """By the names that the nodes want to be reached at, as their certificates have them."""
+        if not (ranges := await self[guide].call(b"CLUSTER", b"SLOTS")):
+            raise ClusterError(f"{guide.host}:{guide.port} has left its cluster, or has none yet")
         return [
             SlotRange(
                 first,
@@ -88,34 +113,45 @@ class Nodes(dict[Endpoint, Server]):
                 nodes[0][2].decode(),
                 [Endpoint((host or b"").decode() or guide.host, port) for host, port, *_ in nodes],
             )
-            for first, last, *nodes in await self[guide].call(b"CLUSTER", b"SLOTS")
+            for first, last, *nodes in ranges
         ]
 
     async def survey(self, guide: Endpoint) -> _Map:
         # A slot that changes hands between two nodes' answers may be in neither.
         for _ in range(MAX_PASSES):
-            found = _Map()
-            for endpoint in await self._primaries(guide):
-                [own] = [line for line in await self._lines(endpoint) if "myself" in line[2]]
-                for text in own[8:]:
-                    found.add(endpoint, text)
+            found = await self._ask_every_primary(guide)
             if len(found.migrating.union(*found.owned.values())) == REDIS_CLUSTER_HASH_SLOTS:
                 return found
         raise StoreError("some of the cluster's slots are on no known primary")
 
-    async def _primaries(self, guide: Endpoint) -> list[Endpoint]:
-        with_slots = {each.primary_id: each.nodes[0] for each in await self.slots(guide)}
-        primaries = []
-        for node_id, address, flags, *_ in await self._lines(guide):
-            if node_id in with_slots:
-                primaries.append(with_slots[node_id])
-            elif set(flags.split(",")) - {"myself", "nofailover"} == {"master"}:
-                location, _, names = address.partition("@")
-                host, _, port = location.rpartition(":")
-                hostname = [*names.split(","), ""][1]
-                primaries.append(Endpoint(hostname or host or guide.host, int(port)))
-        return primaries
+    async def _ask_every_primary(self, guide: Endpoint) -> _Map:
+        """All that any of them knows of, as news of one that joins takes a while to spread."""
+        primaries = {each.primary_id: each.nodes[0] for each in await self.slots(guide)}
+        found, asked = _Map(), set[Endpoint]()
+        while due := list(set(primaries.values()) - asked):
+            asked.update(due)
+            for node, members in zip(due, await all_of(map(self._members, due)), strict=True):
+                [own] = [each for each in members if "myself" in each.flags]
+                for text in own.slots:
+                    found.add(node, text)
+                for each in members:
+                    is_well = each.flags - {"nofailover"} == {"master"}
+                    if is_well or f"->-{each.id}]" in "".join(own.slots):
+                        name = each.hostname if own.hostname == node.host else ""
+                        endpoint = Endpoint(name or each.address or node.host, each.port)
+                        primaries.setdefault(each.id, endpoint)
+        return found
 
-    async def _lines(self, endpoint: Endpoint) -> list[list[str]]:
-        text = await self[endpoint].call(b"CLUSTER", b"NODES")
-        return [line.split() for line in text.decode().splitlines()]
+    async def _members(self, node: Endpoint) -> list[_Member]:
+        text = await self[node].call(b"CLUSTER", b"NODES")
+        return [_Member.parse(line) for line in text.decode().splitlines()]
+
+
+async def all_of(work: Iterable[Awaitable[Result]]) -> list[Result]:
+    """As `gather`, but it leaves nothing running when one fails."""
+    results = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results

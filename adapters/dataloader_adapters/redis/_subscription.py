@@ -37,7 +37,8 @@ class Subscription:
         self._in_doubt = False
 
     async def catch_up(self, names: Collection[str]) -> None:
-        self._in_doubt = self._reading is not None
+        is_first = self._reading is None
+        self._in_doubt = not is_first
         if self._connection is None:
             self._connection = await self._server.listener()
             await self._connection.connect()  # type: ignore[no-untyped-call]
@@ -52,6 +53,8 @@ class Subscription:
             if self._reading.done():
                 self._reading.result()
         self._in_doubt = False
+        if is_first:  # the address has led to the primary now, but may not have for the pool
+            await self._server.reconnect()
 
     async def aclose(self) -> None:
         if self._reading is not None:
