@@ -14,7 +14,7 @@ from dataloader.errors import StoreError, logger, show
 from dataloader.stores.marks import NO_ITEM, Marks, Stage, has_the_only_copy
 from dataloader.stores.operations import KEYS_PER_OPERATION
 from dataloader.stores.place import Place, Progress, opened
-from dataloader.stores.protocol import CacheInfo, Entry, Lease
+from dataloader.stores.protocol import CacheInfo, Entry
 
 TIMEOUT: Final = 30.0
 PAGE_BYTES: Final = 2**20
@@ -164,10 +164,7 @@ async def _check_destination(
 
 async def _are_one_store(source: Place, destination: Place, name: str) -> bool:
     """Only the store that issued a lease accepts it, whatever links, aliases or proxies say."""
-    key = NO_ITEM + os.urandom(16)
-    [lease] = await destination.attempt(destination.store.read(name, b"", [key], 1, force=True))
-    assert isinstance(lease, Lease)
-    release = [Entry(key, b"", None, 0, lease)]
+    release = await destination.lease(name, [NO_ITEM + os.urandom(16)], 1)
     [accepted] = await source.attempt(source.store.write(name, release))
     await destination.attempt(destination.store.write(name, release))
     return bool(accepted)

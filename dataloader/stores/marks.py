@@ -44,8 +44,7 @@ class Marks:
 
     async def begin(self, stage: Stage) -> None:
         keys = [self._keys[stage], *([_HAS_THE_ONLY_COPY] if stage is Stage.REMOVING else [])]
-        place = self._place
-        await place.attempt(place.store.read(self._name, b"", keys, KEPT_SECONDS, force=True))
+        await self._place.lease(self._name, keys, KEPT_SECONDS)
 
     async def end(self) -> None:
         await _visit(self._place, self._name, [_HAS_THE_ONLY_COPY, *self._keys.values()], True)

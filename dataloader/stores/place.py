@@ -8,6 +8,7 @@ from typing import Final, TypeVar
 from dataloader._runtime.current import current_runtime
 from dataloader.errors import StoreError, show
 from dataloader.stores.operations import describe_failure
+from dataloader.stores.protocol import Entry, Lease
 from dataloader.stores.registry import open_store
 from dataloader.stores.urls import redact, split_name
 
@@ -62,6 +63,14 @@ class Place:
                 if page:
                     return True
         return False
+
+    async def lease(self, name: str, keys: list[bytes], seconds: float) -> list[Entry]:
+        """Take new leases on keys that no item has. Returns the entries that give them up."""
+        answers = await self.attempt(self.store.read(name, b"", keys, seconds, force=True))
+        leases = [answer for answer in answers if isinstance(answer, Lease) and answer.token]
+        if len(leases) < len(keys):
+            raise StoreError(f"the store {self.label} is full")
+        return [Entry(key, b"", None, 0, lease) for key, lease in zip(keys, leases, strict=True)]
 
     async def announce(self, name: str, keys: Sequence[bytes] | None) -> None:
         """Invalidate the keys. With `None`, only tell loaders to forget all that they hold."""

@@ -7,7 +7,7 @@ import re
 import pytest
 from redis.exceptions import OutOfMemoryError
 
-from dataloader import DataLoader, stores
+from dataloader import DataLoader, StoreError, stores
 from dataloader.stores import Entry, Lease
 from tests.commands import ROOT
 from tests.stores.servers import RedisCluster
@@ -56,3 +56,11 @@ async def test_the_documented_acl_is_enough(kind, own_redis, tmp_path):
         assert [cache.entries for cache in await stores.list_caches(url)] == [19]
         refused = {each["object"] for node in nodes for each in node.command("ACL LOG")}
         assert refused <= {"client|setinfo"}
+
+
+async def test_a_full_redis_is_not_mistaken_for_another_store(own_redis, connect):
+    await put(connect(own_redis.url), "users", KEYS)
+    own_redis.command("CONFIG", "SET", "maxmemory", 1)
+    with pytest.raises(StoreError, match="is full"):
+        await stores.move(f"{own_redis.url}#users", f"{own_redis.url}/0#users", overwrite=True)
+    assert own_redis.command("DBSIZE") == len(KEYS)
