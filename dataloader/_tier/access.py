@@ -1,7 +1,7 @@
 """One loader's access to its store: what goes in, what comes out, and what is taken back."""
 
 from collections.abc import Awaitable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from dataloader import codec
 from dataloader._base.keys import Key, item_of
@@ -14,6 +14,11 @@ from dataloader.errors import StoreError, logger, show
 from dataloader.stores.formats import pack_version
 
 Result = TypeVar("Result")
+
+CODEC_ADVICE: Final = (
+    ": emit plain data, such as dict(row), or give it a codec=, such as typed(T) from "
+    "dataloader_adapters.codecs for a Pydantic model or a dataclass"
+)
 
 
 class Access:
@@ -96,11 +101,8 @@ class Access:
                 raise TypeError(f"the codec returned {type(payload).__name__}, not bytes")
         except Exception as error:
             self.count_errors(1)
-            self.log_once(
-                type(value),
-                f"does not store a value of type {type(value).__qualname__} ({error}): give it a "
-                "codec= that encodes it",
-            )
+            problem = f"does not store a value of type {type(value).__qualname__} ({error})"
+            self.log_once(type(value), problem + (CODEC_ADVICE if self.codec is codec else ""))
             return None
         return payload
 

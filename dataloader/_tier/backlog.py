@@ -40,7 +40,7 @@ class Backlog:
         # Each has the count at which it was last added: a delivery that began earlier is too old.
         self._count = self._uncleared = self._untold = 0
         self._keys: dict[bytes, int] = {}
-        self._timeout = 0.0
+        self.timeout = 0.0
         self._has_failed = self._is_inherited = False
         self._wait_to_clear = RETRY_SECONDS
         self._task: Task | None = None
@@ -53,7 +53,7 @@ class Backlog:
         return bool(self._uncleared) or key in self._keys
 
     def add(self, change: Change, timeout: float) -> None:
-        self._count, self._timeout = self._count + 1, timeout
+        self._count, self.timeout = self._count + 1, timeout
         if change.empties_memories:
             self._untold = self._count
         if change.empties_store:
@@ -74,7 +74,7 @@ class Backlog:
     async def deliver(self, change: Change) -> None:
         """Deliver what has been added. If that fails or is cancelled, it is tried later."""
         try:
-            await self._send(change, partial(self._link.attempt, self._timeout))
+            await self._send(change, partial(self._link.attempt, self.timeout))
         except BaseException as error:
             self._has_failed |= isinstance(error, StoreError)
             self.deliver_later()
@@ -82,7 +82,7 @@ class Backlog:
 
     def deliver_later(self) -> None:
         if self._has_failed and len(self._keys) > MAX_UNDELIVERED:
-            self.add(EVERYTHING, self._timeout)
+            self.add(EVERYTHING, self.timeout)
         if self._task is None and self._may_spawn():
             self._task = self._link.runtime.spawn(self._keep_trying(), Context())
             self._task.add_done_callback(self._stopped)
@@ -95,7 +95,7 @@ class Backlog:
             await self._tried.wait()
 
     async def try_once(self) -> None:
-        attempt = partial(self._link.attempt, self._timeout, is_retry=self._has_failed)
+        attempt = partial(self._link.attempt, self.timeout, is_retry=self._has_failed)
         try:
             if self._has_failed or self._is_inherited:
                 # Deleting again and again would empty the cache of all the other workers, so

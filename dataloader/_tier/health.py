@@ -34,6 +34,11 @@ class Link:
     def is_sick(self) -> bool:
         return self._retry_at is not None
 
+    def reopen(self) -> None:
+        if self.url:  # a `Store` object was never closed
+            self.store = open_store(self.url)
+        self._retry_at = None
+
     def claim_try(self) -> bool:
         """Whether a batch should use the store. While it is sick, one a second does."""
         if self._retry_at is None:
@@ -54,7 +59,7 @@ class Link:
         try:
             result = await self.runtime.within(timeout, operation)
         except Exception as error:
-            cause = describe_failure(error, self.url, timeout)
+            cause = describe_failure(error, self.url, timeout, "store_timeout")
         else:
             if self._has_warned:
                 logger.info("%s answers again", self.label)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextvars import Context
 from typing import Any, Final
 
@@ -43,6 +43,12 @@ async def _wait_for_ever(runtime: Runtime) -> None:
     await runtime.promise(None, None)
 
 
+def _is_cancelling_tasks(runtime: Runtime) -> bool:
+    """If so it may be shutting down, and would leave a new task pending."""
+    tasks: Collection[Any] = runtime.tasks()
+    return any(map(runtime.may_be_shutting_down, tasks))
+
+
 class Hub:
     def __init__(self, address: tuple[Runtime, str | int], link: Link) -> None:
         self.link = link
@@ -51,8 +57,12 @@ class Hub:
         # What each loader that holds a lease has left to do if the loop ends.
         self.unfinished: dict[Callable[[], Awaitable[None]], None] = {}
         self._address = address
-        self._ended = False
         self._topics: dict[str, Topic] = {}
+        self._start()
+
+    def _start(self) -> None:
+        link = self.link
+        self._ended = self._has_finished = False
         self._hearing = Hearing(link, self.sender, self._topics)
         self._tidying: Cancellable | None = None
         self._task = link.runtime.spawn(self._live(), Context())
@@ -65,6 +75,19 @@ class Hub:
         """True from the moment that its loop starts to shut down: no task may be started then."""
         return self._ended or bool(self._lookout.cancelling()) or self.link.runtime.is_closed()
 
+    def resume_if_due(self) -> None:
+        """Its tasks were cancelled, yet the loop goes on, as one does that tidies between jobs."""
+        if not self._has_finished or _is_cancelling_tasks(self.link.runtime):
+            return
+        _hubs.setdefault(self._address, self)
+        self.link.reopen()
+        self._start()
+        for name, topic in self._topics.items():
+            topic.starting = True
+            if topic.backlog:
+                self._inherit(name, topic.backlog, topic.backlog.timeout)
+                topic.backlog.deliver_later()
+
     # Loaders come and go.
 
     def attach(self, member: Member, name: str, timeout: float) -> Topic:
@@ -75,9 +98,12 @@ class Hub:
             self._hearing.catch_up_now()
         topic.members[member] = None
         member.trust_for(TRUST_SECONDS)
-        for change in _left_over.pop((self._address[1], name), ()):
-            topic.backlog.inherit(change, timeout)
+        self._inherit(name, topic.backlog, timeout)
         return topic
+
+    def _inherit(self, name: str, backlog: Backlog, timeout: float) -> None:
+        for change in _left_over.pop((self._address[1], name), ()):
+            backlog.inherit(change, timeout)
 
     def detach(self, member: Member, topic: Topic) -> None:
         topic.leave(member)
@@ -124,7 +150,7 @@ class Hub:
     def _end(self) -> None:
         if not self._ended:
             self._ended = True
-            del _hubs[self._address]
+            self._give_up_address()
             self._hearing.stop()
             self._lookout.cancel()
             if self._tidying is not None:
@@ -147,12 +173,19 @@ class Hub:
                     await self.link.store.aclose()
 
     def unregister(self) -> None:
-        self._ended = True
-        if _hubs.get(self._address) is self:
-            del _hubs[self._address]
-        while self._topics:
-            name, topic = self._topics.popitem()
+        self._ended = self._has_finished = True
+        self._give_up_address()
+        for name, topic in self._topics.items():
             if topic.backlog:
-                logger.warning("a loop has ended with invalidations that %s lacks", self.link.label)
+                logger.warning(
+                    "the event loop ended before invalidations of %r reached %s, so other "
+                    "processes may serve the old values until this one uses that name again",
+                    name,
+                    self.link.label,
+                )
                 change = topic.backlog.undelivered()
                 _left_over.setdefault((self._address[1], name), []).append(change)
+
+    def _give_up_address(self) -> None:
+        if _hubs.get(self._address) is self:
+            del _hubs[self._address]

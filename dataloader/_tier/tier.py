@@ -30,6 +30,7 @@ class Tier(Claims):
         dispatcher.admission.add_gate(access.hub.brake)
 
     def take(self, job: Job) -> None:
+        self._access.hub.resume_if_due()
         self._visits.add(job)
 
     def withdraw(self, job: Job) -> None:
@@ -60,6 +61,7 @@ class Tier(Claims):
     async def invalidate(self, keys: list[Key] | None) -> None:
         access = self._access
         if change := EVERYTHING if keys is None else access.identities.change_of(keys):
+            access.hub.resume_if_due()
             access.warn_if_refused(keys or ())
             access.begin(change)
             await access.deliver(change)

@@ -8,9 +8,9 @@ from dataloader.stores.urls import scrub
 KEYS_PER_OPERATION: Final = 500
 
 
-def describe_failure(error: Exception, url: str, timeout: float | None = None) -> str:
-    """Why an operation failed, without the URL's password. `timeout` is the limit that it had."""
-    if timeout is not None and isinstance(error, TimeoutError) and not error.args:
-        return f"no answer in {timeout:g} s"
+def describe_failure(error: Exception, url: str, timeout: float, option: str = "") -> str:
+    """Why an operation failed, without the URL's password. `option` is what set its `timeout`."""
+    if isinstance(error, TimeoutError) and not error.args:
+        return f"no answer in {timeout:g} s" + (option and f", which is the {option}")
     text = str(error) if isinstance(error, StoreError) else f"{type(error).__name__}: {error}"
-    return scrub(text, url)
+    return scrub(text, url).removesuffix(".")  # another sentence may follow

@@ -148,10 +148,16 @@ def test_what_would_come_back_changed_is_not_encoded(declared):
 
 
 @pytest.mark.parametrize(
-    "value", [None, "Ada", vars(ADA), make_dataclass("Admin", [], bases=(User,))(1, "a", "b")]
+    ("value", "cause"),
+    [
+        (None, r"declare it as User \| None"),
+        ("Ada", "not a User"),
+        (vars(ADA), "is a dict, .* back as a User"),
+        (make_dataclass("Admin", [], bases=(User,))(1, "a", "b"), "Admin, .* back as a User"),
+    ],
 )
-def test_a_value_of_another_type_is_not_encoded(value):
-    with pytest.raises(TypeError, match="User"):
+def test_a_value_of_another_type_is_not_encoded(value, cause):
+    with pytest.raises(TypeError, match=cause):
         typed(User).encode(value)
 
 

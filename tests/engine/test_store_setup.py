@@ -159,6 +159,59 @@ def test_an_undelivered_invalidation_outlasts_its_loop(source):
     assert asyncio.run(load(loader, 1)) == ["new1"]
 
 
+def test_a_loop_that_cancels_every_task_after_each_job_goes_on_using_the_store(built, source):
+    async def job(work):
+        try:
+            return await work()
+        finally:
+            await settle()
+            left = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in left:
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
+    async def fail_to_invalidate():
+        built[-1].failing = {"invalidate"}
+        with pytest.raises(StoreError):
+            await loader.invalidate([1])
+
+    async def read():
+        loader.clear_all()
+        return await load(loader, 1, 2)
+
+    async def main():
+        assert [await job(read) for _ in range(3)] == [["v1", "v2"]] * 3
+        assert loader.stats().store_hits == 4
+        await read()
+        change(source)
+        await job(fail_to_invalidate)
+        assert await job(read) == ["new1", "v2"]
+        assert (await built[-1].contents()).get(1) != "v1"
+
+    loader = DataLoader(source, **options_for(spy_url()))
+    asyncio.run(main())
+    assert [(each.listeners, each.closings) for each in built[1:]] == [(0, 1)] * 5
+
+
+def test_a_load_late_in_a_shutdown_does_not_open_the_store_again(built, source):
+    async def tidy_slowly():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await settle()
+            values.extend(await load(loader, 2))
+
+    async def main():
+        await load(loader, 1)
+        task = asyncio.create_task(tidy_slowly())
+        await settle()
+        return task
+
+    loader, values = DataLoader(source, **options_for(spy_url())), []
+    loop = asyncio.run(main()).get_loop()
+    assert (values, len(built[1:]), asyncio.all_tasks(loop)) == (["v2"], 1, set())
+
+
 @pytest.mark.parametrize("pending", ["read", "write", "callback"])
 def test_a_loop_that_ends_with_work_pending_leaves_no_task_or_lease(source, held, pending, caplog):
     stores = []

@@ -38,11 +38,17 @@ class Typed:
             data = codec.encode([self._positions, _plain(self._fields(value))])
             again = self.decode(data)
         except ValueError as error:
-            raise TypeError(f"the value is not a {self._label} that can be stored") from error
+            cure = f": declare it as {self._label} | None" if value is None else ""
+            raise TypeError(f"the value is not a {self._label} that can be stored{cure}") from error
+        if type(again) is not type(value) and not _same(again, value):
+            raise TypeError(
+                f"the value is a {type(value).__qualname__}, and typed({self._label}) would bring "
+                f"it back as a {type(again).__qualname__}"
+            )
         if not _same(again, value):
             raise TypeError(
-                f"the value would not come back as the same {self._label}: is it of a subclass, or "
-                "has it a secret, an excluded or private field, or a validator that changes it?"
+                f"the value would not come back as the same {self._label}: has it a secret, a part "
+                "of another type, an excluded or private field, or a validator that changes it?"
             )
         return data
 
