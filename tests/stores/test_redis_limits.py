@@ -37,12 +37,12 @@ async def test_a_full_redis_gives_its_hits_and_takes_nothing_more(own_redis, con
 @pytest.mark.parametrize("kind", ["server", "cluster"])
 async def test_the_documented_acl_is_enough(kind, own_redis, tmp_path):
     page = (ROOT / "docs" / "redis.md").read_text(encoding="utf-8")
-    rules = [line.split() for line in re.findall(r"^ACL SETUSER .*(?:\n  .*)*", page, re.MULTILINE)]
+    rules = [line.split() for line in re.findall(r"^ACL SETUSER .*", page, re.MULTILINE)]
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(RedisCluster(tmp_path)) if kind == "cluster" else None
         nodes = cluster.nodes if cluster else [own_redis]
         for node in nodes:
-            for rule in rules[: 2 if cluster else 1]:
+            for rule in rules if cluster else rules[:-1]:
                 node.command(*rule)
         url = cluster.url if cluster else f"{own_redis.url}/3"
         url = url.replace("//", "//cache:PASSWORD@") + "?client_name=worker"
