@@ -6,15 +6,17 @@ import weakref
 from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from dataloader import StoreError
+from dataloader import DataLoader, StoreError
+from dataloader._core import cache
 from dataloader._tier import identities
 from tests.engine.kit import settle, start
 from tests.engine.screen import updates
-from tests.engine.store_kit import NAME, change, load, world_fixture  # noqa: F401
+from tests.engine.store_kit import NAME, Spy, change, load, options_for, world_fixture  # noqa: F401
 
 
 class Plan(enum.Enum):
@@ -144,6 +146,53 @@ async def test_a_dataclass_that_is_primed_while_it_is_queued_is_forgotten(world,
     await other.invalidate([UserId(1)])
     await settle()
     assert loader.peek(UserId(1)) is None
+
+
+@pytest.mark.xfail(strict=True, reason="pruning overlooks watched items")
+async def test_a_watched_dataclass_is_recognised_after_its_eviction(world, source, monkeypatch):
+    monkeypatch.setattr(identities, "FEWEST_TO_PRUNE", 2)
+    source.value_of = lambda item: "old"
+    loader, other = await world.local(source, max_cache_size=2), await world.remote(source)
+    async with loader.watch([UserId(0)]) as view:
+        for number in range(1, 10):
+            await load(loader, UserId(number))
+        source.value_of = lambda item: "new"
+        await other.invalidate([UserId(0)])
+        assert (await updates(view))[-1] == (UserId(0), "loaded", "new")
+
+
+@pytest.mark.xfail(strict=True, reason="nothing bounds what is primed before the first use")
+@pytest.mark.asyncio
+@pytest.mark.parametrize("unused_for", [1, 2])
+async def test_what_is_primed_before_the_first_use_is_not_trusted_for_long(
+    world, source, clock, monkeypatch, unused_for
+):
+    monkeypatch.setattr(cache, "time", SimpleNamespace(monotonic=clock.now))
+    loader, other = DataLoader(source, **options_for(world.here)), await world.remote(source)
+    loader.prime(1, "primed")
+    await other.invalidate([1])
+    await clock.advance(unused_for)
+    early = "primed" if unused_for < 2 else None
+    assert loader.peek(1) == early
+    async with loader:
+        assert loader.peek(1) == early
+        await clock.advance(2 - unused_for)
+        assert await load(loader, 1) == ["v1"]
+
+
+@pytest.mark.xfail(strict=True, reason="any method named subscribe is taken for the optional one")
+async def test_a_store_written_for_release_0_1_may_have_a_subscribe_of_its_own(
+    world, source, clock, caplog
+):
+    class Bus(Spy):
+        def subscribe(self, channel, handler):
+            raise AssertionError("this is no part of the protocol")
+
+    world.here = Bus(world.here.url)
+    loader = await world.local(source)
+    await load(loader, 1)
+    await clock.advance(3)
+    assert (loader.peek(1), caplog.messages) == ("v1", [])
 
 
 async def test_what_is_kept_to_recognise_items_is_bounded(world, source, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from redis.exceptions import ReadOnlyError, RedisError
 
 from dataloader import StoreError
-from dataloader.stores import Lease
+from dataloader.stores import Entry, Lease
 from dataloader_adapters.redis._cluster_walk import Nodes
 from tests.stores.servers import (
     HOST,
@@ -88,6 +88,24 @@ async def test_the_first_write_after_a_failover_reaches_the_new_primary(whole, p
         await put(connect(new.url), "users", [b"later"])
         await (cleared(store) if whole else store.invalidate("users", [*KEYS, b"later"], b""))
     assert new.command("DBSIZE") == 0
+
+
+@pytest.mark.xfail(strict=True, reason="a replica takes PUBLISH and SCAN")
+@pytest.mark.parametrize("whole", [False, True], ids=["notice", "clear"])
+async def test_a_change_with_nothing_to_delete_on_a_demoted_node_leaves_it(whole, pair, connect):
+    (old, new), notices = pair, []
+    async with one_address(old) as front:
+        store, other = connect(front.url), connect(new.url)
+        await store.list_caches()
+        swap(old, new)
+        front.server = new
+        await put(other, "users", KEYS)
+        async with contextlib.aclosing(other.subscribe(notices.append)) as subscription:
+            await subscription.catch_up(["users"])
+            assert not whole or await cleared(store) == len(KEYS)
+            await store.invalidate("users", [], b"notice")
+            await subscription.catch_up(["users"])
+    assert notices == [b"notice"]
 
 
 async def test_a_process_that_only_reads_leaves_a_demoted_node(pair, connect):
@@ -194,6 +212,18 @@ async def test_keys_are_followed_as_they_migrate_and_no_node_is_passed_over(tmp_
         cluster.nodes[2].stop()
         with pytest.raises(RedisError):
             await cleared(store)
+
+
+@pytest.mark.xfail(strict=True, reason="the script uses the key after deleting it")
+async def test_a_lease_is_given_up_while_its_slot_migrates(tmp_path, connect):
+    with RedisCluster(tmp_path) as cluster:
+        store = connect(cluster.url)
+        [lease] = await store.read("users", b"", [b"key"], 5)
+        slot = cluster.nodes[0].command("CLUSTER", "KEYSLOT", "dataloader:1:users:key")
+        source, target = cluster.nodes[slot * 3 // SLOTS], cluster.nodes[slot * 3 // SLOTS - 1]
+        target.command("CLUSTER", "SETSLOT", slot, "IMPORTING", source.command("CLUSTER", "MYID"))
+        source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", target.command("CLUSTER", "MYID"))
+        assert await store.write("users", [Entry(b"key", b"", None, 0, lease)]) == [True]
 
 
 async def test_a_cluster_outlives_the_node_that_its_url_names(tmp_path, connect):
