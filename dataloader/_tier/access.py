@@ -1,7 +1,7 @@
 """One loader's access to its store: what goes in, what comes out, and what is taken back."""
 
-from collections.abc import Awaitable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import Any, Final, TypeVar
 
 from dataloader import codec
 from dataloader._base.keys import Key, item_of
@@ -15,6 +15,11 @@ from dataloader.stores.formats import pack_version
 
 Result = TypeVar("Result")
 
+CODEC_ADVICE: Final = (
+    ": emit plain data, such as dict(row), or give it a codec=, such as typed(T) from "
+    "dataloader_adapters.codecs for a Pydantic model or a dataclass"
+)
+
 
 class Access:
     def __init__(self, dispatcher: Dispatcher) -> None:
@@ -24,13 +29,16 @@ class Access:
         self.version = pack_version(settings.version)
         self.timeout = settings.store_timeout
         self.codec: codec.Codec = codec if settings.codec is None else settings.codec
-        self.identities = Identities(dispatcher.table, settings.key is not None, self._log_refusal)
+        # Why items have no bytes. The log waits for their answers, as one that fails needs no key.
+        self.refusals: dict[Key, str] = {}
+        self.identities = Identities(dispatcher.table, settings.key is not None, self._note_refusal)
         self.hub = hub_for(dispatcher.runtime, settings.store)
         self.link = self.hub.link
         self.topic = self.hub.attach(self, self.name, self.timeout)
         self.backlog = self.topic.backlog
         if dispatcher.table.cache.values:  # primed
             self.identities.admit(dispatcher.table.cache.values)
+            self.warn_if_refused(dispatcher.table.cache.values)
 
     async def attempt(self, operation: Awaitable[Result]) -> Result:
         try:
@@ -93,11 +101,8 @@ class Access:
                 raise TypeError(f"the codec returned {type(payload).__name__}, not bytes")
         except Exception as error:
             self.count_errors(1)
-            self.log_once(
-                type(value),
-                f"does not store a value of type {type(value).__qualname__} ({error}): give it a "
-                "codec= that encodes it",
-            )
+            problem = f"does not store a value of type {type(value).__qualname__} ({error})"
+            self.log_once(type(value), problem + (CODEC_ADVICE if self.codec is codec else ""))
             return None
         return payload
 
@@ -111,10 +116,16 @@ class Access:
             self.topic.logged.add(subject)
             logger.warning("%s %s", self.dispatcher.settings.label, problem)
 
-    def _log_refusal(self, key: Key, error: Exception) -> None:
-        self.log_once(
-            "key",
-            f"does not store items like {show(item_of(key))} ({error}), and invalidating one "
-            "empties the other loaders: give it key=, a function from an item to a str, a number "
-            "or a tuple of those",
-        )
+    def warn_if_refused(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if (reason := self.refusals.pop(key, None)) is not None:
+                self.log_once(
+                    "key",
+                    f"does not store items like {show(item_of(key))} ({reason}), and invalidating "
+                    "one empties the other loaders: give it key=, a function from an item to a "
+                    "str, a number or a tuple of those",
+                )
+
+    def _note_refusal(self, key: Key, error: Exception) -> None:
+        if "key" not in self.topic.logged:
+            self.refusals[key] = str(error)

@@ -7,7 +7,7 @@ import re
 import pytest
 from redis.exceptions import OutOfMemoryError
 
-from dataloader import DataLoader, stores
+from dataloader import DataLoader, StoreError, stores
 from dataloader.stores import Entry, Lease
 from tests.commands import ROOT
 from tests.stores.servers import RedisCluster
@@ -37,12 +37,12 @@ async def test_a_full_redis_gives_its_hits_and_takes_nothing_more(own_redis, con
 @pytest.mark.parametrize("kind", ["server", "cluster"])
 async def test_the_documented_acl_is_enough(kind, own_redis, tmp_path):
     page = (ROOT / "docs" / "redis.md").read_text(encoding="utf-8")
-    rules = [line.split() for line in re.findall(r"^ACL SETUSER .*(?:\n  .*)*", page, re.MULTILINE)]
+    rules = [line.split() for line in re.findall(r"^ACL SETUSER .*", page, re.MULTILINE)]
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(RedisCluster(tmp_path)) if kind == "cluster" else None
         nodes = cluster.nodes if cluster else [own_redis]
         for node in nodes:
-            for rule in rules[: 2 if cluster else 1]:
+            for rule in rules if cluster else rules[:-1]:
                 node.command(*rule)
         url = cluster.url if cluster else f"{own_redis.url}/3"
         url = url.replace("//", "//cache:PASSWORD@") + "?client_name=worker"
@@ -56,3 +56,11 @@ async def test_the_documented_acl_is_enough(kind, own_redis, tmp_path):
         assert [cache.entries for cache in await stores.list_caches(url)] == [19]
         refused = {each["object"] for node in nodes for each in node.command("ACL LOG")}
         assert refused <= {"client|setinfo"}
+
+
+async def test_a_full_redis_is_not_mistaken_for_another_store(own_redis, connect):
+    await put(connect(own_redis.url), "users", KEYS)
+    own_redis.command("CONFIG", "SET", "maxmemory", 1)
+    with pytest.raises(StoreError, match="is full"):
+        await stores.move(f"{own_redis.url}#users", f"{own_redis.url}/0#users", overwrite=True)
+    assert own_redis.command("DBSIZE") == len(KEYS)
