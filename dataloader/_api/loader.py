@@ -11,7 +11,7 @@ from dataloader._api.emit import Emit
 from dataloader._api.options import LoaderOptions
 from dataloader._api.without_loop import enter_without_loop, exit_without_loop, require_loop
 from dataloader._base.checks import check_count, check_plain_function, check_type
-from dataloader._base.keys import Key, keyed, keys_of, refuse_bare_text, require_hashable
+from dataloader._base.keys import Key, keyed, keys_of, refuse_lone_item, require_hashable
 from dataloader._base.reports import Observer, State, Stats
 from dataloader._compiled import COMPILED
 from dataloader._core.markers import ABSENT, NOT_FOUND
@@ -147,7 +147,7 @@ class DataLoader(Binding, Generic[Item, Value]):
         self._require_open()
         if ahead is not None:
             check_count("ahead", ahead)
-            refuse_bare_text(items)
+            refuse_lone_item(items)
             items = items if isinstance(items, AsyncIterable) else iter(items)
             return read_ahead(
                 self._bound_dispatcher, self._key_of, items, ahead, return_exceptions, background

@@ -40,9 +40,10 @@ class Option(NamedTuple):
     """
 
 
-def _a(kind: type) -> Callable[[str, Any], None]:
+def _a(kind: type, example: str = "") -> Callable[[str, Any], None]:
     def check(name: str, value: object) -> None:
-        check_type(name, value, kind)
+        if not isinstance(value, kind):
+            check_type(name, value, kind, example)
 
     return check
 
@@ -78,7 +79,10 @@ def _check_store(name: str, value: object) -> None:
 
 def _check_codec(name: str, value: object) -> None:
     if not all(callable(getattr(value, method, None)) for method in ("encode", "decode")):
-        raise TypeError(f"{name} must have encode(value) and decode(data), unlike {show(value)}")
+        cure = ": see typed(T) in dataloader_adapters.codecs" if isinstance(value, type) else ""
+        raise TypeError(
+            f"{name} must have encode(value) and decode(data), unlike {show(value)}{cure}"
+        )
 
 
 def _check_version(name: str, value: object) -> None:
@@ -112,13 +116,13 @@ class LoaderOptions(TypedDict, Generic[Item, Value], total=False):
 
     # Calls
     max_concurrency: Annotated[int | Limiter, Option(16, _check_concurrency)]
-    rate: Annotated[Rate | None, Option(None, _a(Rate))]
+    rate: Annotated[Rate | None, Option(None, _a(Rate, "Rate(calls=10, per=1)"))]
     max_retry_after: Annotated[float, Option(60, check_seconds)]
-    breaker: Annotated[Breaker | None, Option(None, _a(Breaker))]
+    breaker: Annotated[Breaker | None, Option(None, _a(Breaker, "Breaker(failures=5)"))]
     cancel_abandoned: Annotated[bool, Option(False, _a(bool))]
     timeout: Annotated[float | None, Option(None, check_timeout)]
     split_on: Annotated[ErrorFilter | None, Option(None, checked_filter)]
-    retry: Annotated[Retry | None, Option(None, _a(Retry))]
+    retry: Annotated[Retry | None, Option(None, _a(Retry, "Retry(attempts=3)"))]
 
     # The cache
     max_cache_size: Annotated[int, Option(100_000, _check_capacity)]

@@ -10,9 +10,10 @@ from typing import Any
 from dataloader.errors import show
 
 
-def check_type(name: str, value: object, kind: type) -> None:
+def check_type(name: str, value: object, kind: type, example: str = "") -> None:
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {show(value)}")
+        cure = example and f": write {name}={example}"
+        raise TypeError(f"{name} must be a {kind.__name__}, not {show(value)}{cure}")
 
 
 def check_callable(name: str, value: object) -> None:

@@ -30,17 +30,20 @@ def item_of(key: Key) -> Any:
     return key.item if type(key) is Keyed else key
 
 
-def refuse_bare_text(items: object) -> None:
-    if isinstance(items, (str, bytes)):
+def refuse_lone_item(items: object) -> None:
+    kind = type(items)
+    if isinstance(items, (str, bytes)) or not (
+        hasattr(kind, "__iter__") or hasattr(kind, "__getitem__") or hasattr(kind, "__aiter__")
+    ):
         raise TypeError(
-            f"expected a collection of items, not a bare {type(items).__name__}: "
+            f"expected a collection of items, not a bare {kind.__name__}: "
             f"write [{show(items)}] for one item"
         )
 
 
 def keys_of(items: Iterable[object], identify: KeyFunction | None) -> list[Key]:
     if type(items) is not list:
-        refuse_bare_text(items)
+        refuse_lone_item(items)
     if identify is None:
         return list(items)
     return [keyed(identify, item) for item in items]
@@ -62,4 +65,6 @@ def require_hashable(keys: Iterable[Key]) -> None:
                 if type(key) is Keyed
                 else "give the loader key=, a function from an item to a hashable identity"
             )
+            if type(key) is list:
+                cure = f"for several items use load_many, or else {cure}"
             raise TypeError(f"cannot load {show(item_of(key))} ({error}): {cure}") from None

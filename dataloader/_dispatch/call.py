@@ -14,6 +14,7 @@ from dataloader._dispatch.emit import Emitter
 from dataloader._dispatch.job import STARTING, Job
 from dataloader._dispatch.nesting import current_call
 from dataloader._dispatch.observation import Observation
+from dataloader._dispatch.threads import note_wrong_signature
 from dataloader._dispatch.tracing import recorders
 from dataloader._runtime.protocol import Cancellable, Task
 from dataloader._runtime.runtime import SHUTDOWN_GRACE
@@ -86,6 +87,8 @@ class Call:
 
     def fail(self, error: BaseException) -> None:
         runtime = self.dispatcher.runtime
+        if type(error) is TypeError:
+            note_wrong_signature(self.dispatcher.request_data, error)
         self.end(runtime.explain(error))
         if not isinstance(error, Exception):
             runtime.escalate(error)

@@ -25,6 +25,21 @@ def as_async(name: str, callback: Callable[..., Any]) -> Callable[..., Awaitable
     return partial(_run_plain, callback)
 
 
+def note_wrong_signature(request_data: Callable[..., Any], error: TypeError) -> None:
+    """Other loaders' callbacks take the keys alone, and Python's message does not name `emit`."""
+    if isinstance(request_data, partial) and request_data.func is _run_plain:
+        [request_data] = request_data.args
+    try:
+        inspect.signature(request_data, follow_wrapped=False).bind("items", "emit")
+    except ValueError:  # it has no signature
+        pass
+    except TypeError:
+        error.add_note(
+            "A loader's callback takes (items, emit), and calls emit(item, value) for each item "
+            "that it finds."
+        )
+
+
 async def _run_plain(callback: Callable[..., Any], *arguments: Any) -> Any:
     call: Any = current_call.get()
     if call.has_threads():

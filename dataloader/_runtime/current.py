@@ -32,8 +32,9 @@ def current_runtime() -> Runtime:
     runtime = find_runtime()
     if runtime is None:
         raise RuntimeError(
-            "no loop is running, so the loader cannot load: in synchronous code, enter it with "
-            f"`with loader:`, or share it among threads as BlockingLoader(loader){thread_hint()}"
+            "no loop is running, so the loader cannot load: call it inside `async def`. In "
+            "synchronous code, enter it with `with loader:`, or share it among threads as "
+            f"BlockingLoader(loader){thread_hint()}"
         )
     return runtime
 

@@ -1,8 +1,10 @@
 """Misuse is loud, names its likely cause, and leaves the loader working."""
 
+import re
+
 import pytest
 
-from dataloader import ContractError, NotFound, State
+from dataloader import ContractError, DataLoader, NotFound, State
 from tests.engine.kit import settle, start
 
 
@@ -140,3 +142,39 @@ async def test_an_unhashable_group_is_refused_at_the_call(open_loader, source):
     with pytest.raises(TypeError, match="group_by"):
         loader.load(1)
     assert loader.stats().pending == 0
+
+
+async def _takes_only_keys(keys):
+    return keys
+
+
+async def _has_a_fault_inside(items, emit):
+    len(None)
+
+
+@pytest.mark.parametrize(
+    ("callback", "notes"), [(_takes_only_keys, 1), (lambda keys: keys, 1), (_has_a_fault_inside, 0)]
+)
+async def test_a_callback_written_for_another_loader_is_told_of_emit(open_loader, callback, notes):
+    loader = await open_loader(callback)
+    with pytest.raises(TypeError) as caught:
+        await loader.load(1)
+    assert sum("(items, emit)" in note for note in getattr(caught.value, "__notes__", ())) == notes
+
+
+async def test_one_item_and_several_are_not_mixed_up_silently(open_loader, source):
+    loader = await open_loader(source)
+    with pytest.raises(TypeError, match="use load_many"):
+        await loader.load([1, 2])
+    for takes_several in (loader.load_many, loader.invalidate, loader.refresh):
+        with pytest.raises(TypeError, match=re.escape("write [7] for one item")):
+            await takes_several(7)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cure"),
+    [("retry", 3, "retry=Retry("), ("rate", 10, "rate=Rate("), ("codec", dict, "typed(T)")],
+)
+def test_a_likely_guess_at_an_option_is_shown_what_to_write(source, name, value, cure):
+    with pytest.raises(TypeError, match=re.escape(cure)):
+        DataLoader(source, **{name: value})

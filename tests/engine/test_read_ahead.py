@@ -343,7 +343,7 @@ async def test_memory_is_flat(open_loader):
         ([1], 0, ValueError, "ahead"),
         ([1], 1.5, TypeError, "ahead"),
         ([1], True, TypeError, "ahead"),
-        (5, 4, TypeError, "iterable"),
+        (5, 4, TypeError, r"write \[5\]"),
         ("abc", 4, TypeError, "abc"),
         (AsyncInput([1]), None, TypeError, "ahead="),
     ],
