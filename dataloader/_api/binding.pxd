@@ -19,6 +19,7 @@ cdef class Binding:
     cdef public bint _closed
     cdef object _request_data, _context
     cdef Cache _cache
+    cdef double _primed_until
     cdef Dispatcher _dispatcher, _open_dispatcher
 
     @cython.final

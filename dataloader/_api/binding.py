@@ -9,7 +9,7 @@ from dataloader._base.counters import Counters
 from dataloader._base.keys import keyed, keys_of
 from dataloader._base.settings import Settings
 from dataloader._core.cache import Cache
-from dataloader._core.table import Table
+from dataloader._core.table import TRUST_SECONDS, Table
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._dispatch.fallback import Multiplexing
 from dataloader._dispatch.tasks import launch
@@ -40,6 +40,7 @@ class Binding:
         self._dispatcher: Dispatcher | None = None
         self._open_dispatcher: Dispatcher | None = None
         self._closed = False
+        self._primed_until = 0.0
         for tell in on_build:
             tell(self)
 
@@ -119,15 +120,16 @@ class Binding:
             launch,
         )
         runtime.note_new_loader()
+        trust_left = 0.0 if settings.store is None else self._trust_left()
         self._cache.follow_clock(runtime.now)
         if previous is not None and previous.admission.pace is not None:
             dispatcher.admission.keep_pace(previous.admission.pace.ledger, dispatcher)
         if settings.store is not None:
             from dataloader._tier.tier import Tier  # only now, as it imports msgpack
 
-            if previous is not None:  # nobody heard invalidations between the loops
+            if previous is not None or trust_left <= 0:  # nobody has heard invalidations
                 self._cache.forget_all()
-            tier = Tier(dispatcher)
+            tier = Tier(dispatcher, trust_left)
             dispatcher.set_stage(tier)
             table.listen(tier)
         return dispatcher
@@ -141,9 +143,19 @@ class Binding:
         dispatcher = self._live_dispatcher()
         if dispatcher is not None:
             return dispatcher.table
-        if self._dispatcher is not None and not self._dispatcher.table.is_trusted():
-            self._cache.forget_all()  # nobody hears a store's notices between runtimes
+        if self._options.store is not None:  # nobody hears its notices without a runtime
+            if self._dispatcher is not None:
+                if not self._dispatcher.table.is_trusted():
+                    self._cache.forget_all()
+            elif not self._cache.values or self._trust_left() <= 0:
+                if self._cache.values:
+                    self._cache.forget_all()
+                self._primed_until = self._cache.now() + TRUST_SECONDS
         return Table(self._cache)
+
+    def _trust_left(self) -> float:
+        """The seconds for which what was primed before the first use may still be served."""
+        return self._primed_until - self._cache.now()
 
     def _table_to_change(self) -> Table:
         """A change needs no running loop, but must not race one in another thread."""

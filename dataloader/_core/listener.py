@@ -54,6 +54,10 @@ class Listener:
     def closed(self) -> None:
         """The loader has closed."""
 
+    def holds(self, key: Key) -> bool:
+        """Whether it keeps a value of its own for the item, which the cache may have lost."""
+        return False
+
     # A refresh
 
     def watched(self) -> Iterable[Key]:

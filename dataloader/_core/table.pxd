@@ -4,7 +4,7 @@ from dataloader._base cimport primitives
 from dataloader._core.batch cimport Batch
 from dataloader._core.cache cimport Cache
 
-cdef object ABSENT, LOADED, NOT_FOUND
+cdef object ABSENT, LOADED, NOT_FOUND, inf
 
 @cython.final
 cdef class Table:
@@ -12,7 +12,7 @@ cdef class Table:
     cdef readonly tuple listeners
     cdef dict _current, _voided
     cdef Py_ssize_t _voided_count
-    cdef object _trusted_until, _trust_span
+    cdef object _trusted_until, _trust_span, _trust_limit
 
     cpdef hit(self, key)
     cpdef list hit_all(self, list keys)

@@ -9,6 +9,7 @@ shows a result by the time its caller wakes.
 """
 
 from collections.abc import Callable
+from math import inf
 from typing import Any, Final
 
 from dataloader._base import primitives
@@ -22,6 +23,9 @@ from dataloader._core.waiters import Waiter
 from dataloader.errors import NotFound
 
 LOADED: Final = State.LOADED  # an enum is slow to give a member
+# How long a loader with a store may use its memory without hearing of invalidations. The promise
+# is two seconds. The rest is for a store that cannot prove that no notice is late.
+TRUST_SECONDS: Final = 1.75
 
 
 class Table:
@@ -33,6 +37,7 @@ class Table:
         self._voided_count = 0
         self._trusted_until: float | None = None
         self._trust_span = 0.0
+        self._trust_limit = inf
 
     def listen(self, listener: Listener) -> None:
         others = self.listeners
@@ -70,7 +75,12 @@ class Table:
     def trust_for(self, seconds: float) -> None:
         """Unless this is said again in time, forget everything after that long, and so on."""
         self.check_trust()
-        self._trust_span, self._trusted_until = seconds, self.cache.now() + seconds
+        self._trust_span = seconds
+        self._trusted_until = min(self.cache.now() + seconds, self._trust_limit)
+
+    def limit_trust(self, seconds: float) -> None:
+        """What it holds now may have missed a notice, so nothing renews its trust past this."""
+        self._trust_limit = self.cache.now() + seconds
 
     def is_trusted(self) -> bool:
         return self._trusted_until is None or not self.cache.is_past(self._trusted_until)
@@ -81,6 +91,7 @@ class Table:
             self.lapse()
 
     def lapse(self) -> None:
+        self._trust_limit = inf
         for listener in self.listeners:
             listener.lapsing()
         self.forget(None)
@@ -97,6 +108,12 @@ class Table:
     def being_fetched(self, keys: list[Key]) -> list[Key]:
         current = self._current
         return [key for key in keys if key in current] if current else []
+
+    def knows(self, key: Key) -> bool:
+        """Whether forgetting the item would change anything."""
+        if key in self.cache.values or key in self._current:
+            return True
+        return any(listener.holds(key) for listener in self.listeners)
 
     def batches(self) -> list[Any]:
         """Every batch that has an unsettled item."""

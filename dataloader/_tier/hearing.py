@@ -6,11 +6,12 @@ from typing import Final
 
 import anyio
 
+from dataloader._core.table import TRUST_SECONDS
 from dataloader._runtime.protocol import Cancellable
 from dataloader._runtime.runtime import Signal
 from dataloader._tier.health import LATE_SECONDS, RETRY_SECONDS, Link
 from dataloader._tier.subscription import SILENT_SECONDS, subscribe
-from dataloader._tier.topic import TRUST_SECONDS, Topic
+from dataloader._tier.topic import Topic
 from dataloader.errors import logger
 from dataloader.stores.formats import unpack_notice
 from dataloader.stores.operations import describe_failure

@@ -10,13 +10,14 @@ from typing import Any, Final
 
 import anyio
 
+from dataloader._core.table import TRUST_SECONDS
 from dataloader._runtime.protocol import Cancellable
 from dataloader._runtime.runtime import Runtime
 from dataloader._tier.backlog import Backlog, Change
 from dataloader._tier.brake import Brake
 from dataloader._tier.health import Link
 from dataloader._tier.hearing import CLOSING_SECONDS, Hearing
-from dataloader._tier.topic import TRUST_SECONDS, Member, Topic
+from dataloader._tier.topic import Member, Topic
 from dataloader.errors import logger
 from dataloader.stores.protocol import Store
 

@@ -75,10 +75,9 @@ class Identities:
         return [key[0] for key in keys] if self._is_keyed else keys
 
     def _prune(self) -> None:
-        values, batch_of = self._table.cache.values, self._table.batch_of
         self._aliases = {
             spelling: held
             for spelling, keys in self._aliases.items()
-            if (held := {key for key in keys if key in values or batch_of(key) is not None})
+            if (held := set(filter(self._table.knows, keys)))
         }
         self._prune_at = FEWEST_TO_PRUNE + 2 * len(self._aliases)

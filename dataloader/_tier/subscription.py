@@ -20,8 +20,8 @@ def subscribe(
     runtime: Runtime, store: Store, hear: Callable[[bytes], None], on_end: Callable[[], None]
 ) -> tuple[Subscription, float]:
     """With the longest that it may take to catch up. `on_end` is a hint that it has failed."""
-    if "subscribe" in vars(type(store)):
-        return cast(Subscribable, store).subscribe(hear), SILENT_SECONDS
+    if "subscribe_to_notices" in vars(type(store)):
+        return cast(Subscribable, store).subscribe_to_notices(hear), SILENT_SECONDS
     return _Stream(runtime, store, hear, on_end), float("inf")
 
 

@@ -6,14 +6,12 @@ been heard. If that is not renewed in time it is emptied, which earns it the sam
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, Final, Protocol
+from typing import Any, Protocol
 
+from dataloader._core.table import TRUST_SECONDS
 from dataloader._runtime.runtime import Runtime, Signal
 from dataloader._tier.backlog import Backlog
 from dataloader.codec.keys import NamesAClass, decode_key
-
-# The promise is two seconds. The rest is for a store that cannot prove that no notice is late.
-TRUST_SECONDS: Final = 1.75
 
 
 class Member(Protocol):

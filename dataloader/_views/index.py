@@ -80,6 +80,9 @@ class Index(Listener):
         for selection in self._selections:
             selection.wake()
 
+    def holds(self, key: Key) -> bool:
+        return key in self._by_key
+
     def watched(self) -> list[Key]:
         return [
             key

@@ -116,11 +116,11 @@ class Subscription(Protocol):
 
 
 class Subscribable(Protocol):
-    """A store that loaders use through `subscribe` in place of `notices`.
+    """A store that loaders use through `subscribe_to_notices` in place of `notices`.
 
     Its own class has to define the method: a subclass or a wrapper that changes names or notices
     knows nothing of one that it inherits.
     """
 
-    def subscribe(self, hear: Callable[[bytes], None]) -> Subscription:
+    def subscribe_to_notices(self, hear: Callable[[bytes], None]) -> Subscription:
         """It does no I/O. `hear` is called on the loop, with each notice."""

@@ -82,7 +82,6 @@ async def test_failures(url, tmp_path):
     assert await counts(url) == {"user": 3, "users": 1200}
 
 
-@pytest.mark.xfail(strict=True, reason="the move succeeds, and the cache is gone")
 async def test_nothing_is_moved_into_the_commands_own_memory(url):
     assert_fails_in_one_line(await dataloader("store", "mv", url, " Memory://"), "memory://", 2)
     assert await counts(url) == {"user": 3, "users": 1200}

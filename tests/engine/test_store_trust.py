@@ -148,7 +148,6 @@ async def test_a_dataclass_that_is_primed_while_it_is_queued_is_forgotten(world,
     assert loader.peek(UserId(1)) is None
 
 
-@pytest.mark.xfail(strict=True, reason="pruning overlooks watched items")
 async def test_a_watched_dataclass_is_recognised_after_its_eviction(world, source, monkeypatch):
     monkeypatch.setattr(identities, "FEWEST_TO_PRUNE", 2)
     source.value_of = lambda item: "old"
@@ -161,8 +160,6 @@ async def test_a_watched_dataclass_is_recognised_after_its_eviction(world, sourc
         assert (await updates(view))[-1] == (UserId(0), "loaded", "new")
 
 
-@pytest.mark.xfail(strict=True, reason="nothing bounds what is primed before the first use")
-@pytest.mark.asyncio
 @pytest.mark.parametrize("unused_for", [1, 2])
 async def test_what_is_primed_before_the_first_use_is_not_trusted_for_long(
     world, source, clock, monkeypatch, unused_for
@@ -180,7 +177,6 @@ async def test_what_is_primed_before_the_first_use_is_not_trusted_for_long(
         assert await load(loader, 1) == ["v1"]
 
 
-@pytest.mark.xfail(strict=True, reason="any method named subscribe is taken for the optional one")
 async def test_a_store_written_for_release_0_1_may_have_a_subscribe_of_its_own(
     world, source, clock, caplog
 ):

@@ -221,7 +221,7 @@ class SubscribableStore(PlainStore):
         if self.line is not None:
             setattr(self.line, self._random.choice(("is_cut", "is_silent")), True)
 
-    def subscribe(self, hear):
+    def subscribe_to_notices(self, hear):
         self.line = Line(self, hear, ())
         return _Subscription(self, self.line)
 

@@ -295,7 +295,7 @@ async def test_a_subscription_has_heard_every_earlier_notice_when_it_has_caught_
     store, other, name
 ):
     notices = []
-    async with contextlib.aclosing(store.subscribe(notices.append)) as subscription:
+    async with contextlib.aclosing(store.subscribe_to_notices(notices.append)) as subscription:
         for names in ([name], [name, "a:*é"], ["a:*é"]):
             await subscription.catch_up(names)
             sent = [b"%d" % number for number in range(30)]

@@ -90,7 +90,6 @@ async def test_the_first_write_after_a_failover_reaches_the_new_primary(whole, p
     assert new.command("DBSIZE") == 0
 
 
-@pytest.mark.xfail(strict=True, reason="a replica takes PUBLISH and SCAN")
 @pytest.mark.parametrize("whole", [False, True], ids=["notice", "clear"])
 async def test_a_change_with_nothing_to_delete_on_a_demoted_node_leaves_it(whole, pair, connect):
     (old, new), notices = pair, []
@@ -100,7 +99,7 @@ async def test_a_change_with_nothing_to_delete_on_a_demoted_node_leaves_it(whole
         swap(old, new)
         front.server = new
         await put(other, "users", KEYS)
-        async with contextlib.aclosing(other.subscribe(notices.append)) as subscription:
+        async with contextlib.aclosing(other.subscribe_to_notices(notices.append)) as subscription:
             await subscription.catch_up(["users"])
             assert not whole or await cleared(store) == len(KEYS)
             await store.invalidate("users", [], b"notice")
@@ -113,7 +112,7 @@ async def test_a_process_that_only_reads_leaves_a_demoted_node(pair, connect):
     async with one_address(old) as front:
         store = connect(front.url)
         await put(store, "users", KEYS)
-        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+        async with contextlib.aclosing(store.subscribe_to_notices(print)) as subscription:
             await subscription.catch_up(["users"])
             swap(old, new)
             front.server = new
@@ -130,12 +129,12 @@ async def test_reads_leave_a_demoted_node_although_the_address_was_slow_to_follo
         await put(store, "users", KEYS)
         swap(old, new)
         new.flush()
-        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+        async with contextlib.aclosing(store.subscribe_to_notices(print)) as subscription:
             with pytest.raises(ReadOnlyError):
                 await subscription.catch_up(["users"])
         assert await store.read("users", b"", KEYS, 5) == KEYS
         front.server = new
-        async with contextlib.aclosing(store.subscribe(print)) as subscription:
+        async with contextlib.aclosing(store.subscribe_to_notices(print)) as subscription:
             await subscription.catch_up(["users"])
             assert {type(answer) for answer in await store.read("users", b"", KEYS, 5)} == {Lease}
 
@@ -153,7 +152,7 @@ async def test_sentinel_is_followed_through_a_failover(failure, pair, tmp_path, 
         assert await reader.read("users", b"", KEYS, 5) == KEYS
         sentinel.wait_for_replica()
         wait_until(lambda: new.command("DBSIZE") == len(KEYS), "the replica")
-        async with contextlib.aclosing(reader.subscribe(notices.append)) as subscription:
+        async with contextlib.aclosing(reader.subscribe_to_notices(notices.append)) as subscription:
             await subscription.catch_up(["users"])
             if failure == "none":  # the old primary goes on as one, for some seconds
                 sentinel.command("SENTINEL", "FAILOVER", "cache")
@@ -162,7 +161,7 @@ async def test_sentinel_is_followed_through_a_failover(failure, pair, tmp_path, 
             wait_until(lambda: sentinel.primary_port() == new.port, "the failover")
             with pytest.raises((StoreError, RedisError, TimeoutError)):
                 await asyncio.wait_for(subscription.catch_up(["users"]), 0.5)
-        async with contextlib.aclosing(reader.subscribe(notices.append)) as subscription:
+        async with contextlib.aclosing(reader.subscribe_to_notices(notices.append)) as subscription:
             await subscription.catch_up(["users"])
             await eventually(lambda: writer.invalidate("users", KEYS, b"notice"))
             await subscription.catch_up(["users"])
@@ -214,7 +213,6 @@ async def test_keys_are_followed_as_they_migrate_and_no_node_is_passed_over(tmp_
             await cleared(store)
 
 
-@pytest.mark.xfail(strict=True, reason="the script uses the key after deleting it")
 async def test_a_lease_is_given_up_while_its_slot_migrates(tmp_path, connect):
     with RedisCluster(tmp_path) as cluster:
         store = connect(cluster.url)

@@ -62,18 +62,21 @@ local function set(...)
   return not full
 end
 
--- Drop the versions that have ended, and have the key expire with the last of the others.
-local function tidy(key)
-  local last = 0
+-- Drop the versions that have ended, and have the key expire with the last of the others. While a
+-- slot migrates, a script may not touch a key that it has emptied.
+local function tidy(key, unwanted)
+  local last, ended = 0, {}
   for version, state in pairs(states(key)) do
     local ends_at, busy_until, token = parse(state)
     if token ~= '' then ends_at = math.max(ends_at, busy_until + LEASE_KEPT_SECONDS) end
-    if ends_at > now then
+    if ends_at > now and version ~= unwanted then
       last = math.max(last, ends_at)
     else
-      redis.call('HDEL', key, 's' .. version, 'r' .. version)
+      table.insert(ended, version)
     end
   end
+  if last == 0 then return redis.call('UNLINK', key) end
+  for _, version in ipairs(ended) do redis.call('HDEL', key, 's' .. version, 'r' .. version) end
   if last >= NEVER then
     redis.call('PERSIST', key)
   else
@@ -134,10 +137,9 @@ for i, key in ipairs(KEYS) do
     end
     if full then
       if lease == '' then error(full) end
-      redis.call('HDEL', key, 's' .. version, 'r' .. version)
       answers[i] = 0
     end
-    tidy(key)
+    tidy(key, full and version)
   end
 end
 """,
@@ -174,5 +176,12 @@ DELETE: Final = Script(
     _ANSWER,
 )
 
-PUBLISH: Final = Script("local answers = {redis.call('PUBLISH', ARGV[1], ARGV[2])}\n", _ANSWER)
-"""A script, so that a cluster sends it to the node that has its key."""
+PUBLISH: Final = Script(
+    "redis.call('UNLINK', KEYS[1])\n",
+    "local answers = {redis.call('PUBLISH', ARGV[1], ARGV[2])}\n",
+    _ANSWER,
+)
+"""A script, so that a cluster sends it to the node that has its key.
+
+It deletes that key, which is never stored, because a demoted node refuses only writes.
+"""

@@ -78,14 +78,15 @@ class RedisStore:
         server = self._server()
         async with contextlib.aclosing(server.find(layout.key_prefix(name) + b"*")) as pages:
             async for keys in pages:
-                yield sum(await server.run(scripts.DELETE, keys))
+                # Even an empty page needs a write, which shows if this node has been demoted.
+                yield sum(await server.run(scripts.DELETE, keys or [layout.NOTICE_KEY]))
 
     async def notices(self) -> AsyncGenerator[bytes, None]:
         async with contextlib.aclosing(every_notice(self._server(), self._address.db)) as notices:
             async for notice in notices:
                 yield notice
 
-    def subscribe(self, hear: Callable[[bytes], None]) -> Subscription:
+    def subscribe_to_notices(self, hear: Callable[[bytes], None]) -> Subscription:
         return Subscription(self._server(), self._address.db, hear)
 
     async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:

@@ -111,7 +111,7 @@ class SQLiteStore:
             unread.clear()
             await anyio.sleep(POLL_SECONDS)
 
-    def subscribe(self, hear: Callable[[bytes], None]) -> _Subscription:
+    def subscribe_to_notices(self, hear: Callable[[bytes], None]) -> _Subscription:
         return _Subscription(self._run, hear)
 
     async def scan(self, name: str) -> AsyncGenerator[list[Entry], None]:

@@ -5,6 +5,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from rich.table import Column, Table
 
@@ -44,6 +45,8 @@ def _list(arguments: argparse.Namespace, caches: list[CacheInfo]) -> None:
 
 
 def _transfer(arguments: argparse.Namespace, caches: list[CacheInfo]) -> None:
+    if urlsplit(arguments.destination.strip()).scheme == "memory":
+        raise UsageError("memory:// would end with this command, and the entries with it")
     transfer, doing, done = {
         "cp": (stores.copy, "copying", "copied"),
         "mv": (stores.move, "moving", "moved"),
