@@ -65,6 +65,8 @@ def test_files_as_they_are_saved_give_the_same_items(replay, name, content):
         ("a.csv", "time,item\n12.03.2026 23:59:59,7\n13.03.2026 00:00:00.5,8\n"),
         ("a.csv", "time,item\n3/31/2026 11:59:59 PM,7\n4/1/2026 12:00:00.5 AM,8\n"),
         ("a.csv", 'time,item\n"Mar 4, 2026 10:00:00 CET",7\n"Mar 4, 2026 10:00:01.5 CET",8\n'),
+        ("a.csv", "time,item\n14/Mar/2026:10:00:00 +0000,7\n14/Mar/2026:11:00:01.5 +0100,8\n"),
+        ("a.txt", "Log\nuser,time\n7,14 March 2026 10:00:00\n8,14 March 2026 10:00:01.5\n"),
         ("a.csv", "time,item\n10:00:00,7\n10:00:01.5,8\n"),
         ("a.csv", "Item;Time (s)\n7;10\n8;11,5\n"),
         ("a.txt", "timestamp\tuser\n2024-01-01T00:00:00Z\t7\n2024-01-01 01:00:01.5+01:00\t8\n"),
@@ -83,6 +85,8 @@ def test_traces(replay, name, content):
         ("a.csv", "apple\ntime\nbanana\n", {}, ["apple", "time"]),
         ("a.csv", "user_id\nada\nkey\nbob\n", {}, ["ada", "key"]),
         ("a.csv", "item,kind\nada,x\nbob,key\neve,5\n", {}, ["ada", "bob"]),
+        ("a.txt", "hello\nuser name\n10:30 meeting\n", {}, ["hello", "user name"]),
+        ("a.csv", "hello\napi key\nhttp://10.0.0.1:80/\n", {}, ["hello", "api key"]),
         ("a.txt", "apple\nkey\ntime\n", {}, ["apple", "key"]),
         (
             "a.csv",

@@ -17,7 +17,7 @@ _HEADING = re.compile(
 )
 _UNIT = re.compile(r"[ _]*(\(s\)|\[s\]|_s|seconds)$")
 _TIME_LIKE = re.compile(r"t|ts|at|when|offset|seconds|(date)?time([ _(].*|stamp.*)?|.*[_ ]time")
-_NUMBER_OR_TIME = re.compile(r"^-?\d[\d\W]*$|\d:\d\d")
+_NUMBER = re.compile(r"-?\d[\d\W]*")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _CSV_SUFFIXES = (".csv", ".tsv")
 _DELIMITERS = ",;\t|"
@@ -100,13 +100,18 @@ def _is_heading(cells: list[str]) -> bool:
     return any(_HEADING.fullmatch(_bare(cell)) or _name(cell) in _TIME_NAMES for cell in cells)
 
 
+def _holds_a_number_or_time(heading: str, cell: str) -> bool:
+    find = _NUMBER.search if _name(heading) in _TIME_NAMES else _NUMBER.fullmatch
+    return bool(find(_bare(cell)))
+
+
 def _end_of_title(top: list[list[str]], is_csv: bool, column: str | None) -> int:
     """`change email` may be an item, so a heading below the first line needs evidence."""
     wanted, is_first = _ITEM_NAMES if column is None else (column,), True
     for at, (cells, below) in enumerate(pairwise(top)):
         names_items = any(_name(cell) in wanted for cell in cells)
         if names_items or (column is None and _is_heading(cells)):
-            is_over_numbers = any(_NUMBER_OR_TIME.search(_bare(cell)) for cell in below)
+            is_over_numbers = any(map(_holds_a_number_or_time, cells, below))
             if is_over_numbers or (names_items and is_first and (is_csv or at == 0)):
                 return at
             is_first = False

@@ -64,6 +64,7 @@ def _dates(text: str) -> list[datetime]:
         return [datetime.fromisoformat(text.strip())] * len(_ORDERS)
     if len(text) > 100 or not _WHOLE.search(text):
         raise ValueError(text)
+    text = re.sub(r"(?<=/\d{4}):", " ", text)  # an access log's 14/Mar/2026:10:00:00
     # Nobody writes the day between the year and the month.
     orders = _ORDERS[-1:] * len(_ORDERS) if re.match(r"\d{4}", text) else _ORDERS
     return [parse(text, order, tzinfos=lambda _, offset: offset or 0) for order in orders]
