@@ -234,6 +234,16 @@ async def test_no_proxy_goes_past_it(proxy, unserved_url, monkeypatch, exempt):
         assert "special" in await board.tags()
 
 
+@pytest.mark.parametrize(
+    ("host", "is_direct"),
+    [("10.1.2.3", True), ("[fd00::7]", True), ("11.1.2.3", False), ("tb.example", False)],
+)
+def test_no_proxy_may_name_networks(monkeypatch, host, is_direct):
+    monkeypatch.setenv("http_proxy", "proxy.example:3128")
+    monkeypatch.setenv("no_proxy", ".internal, 10.0.0.1/8,,bad/99,fd00::/8")
+    assert (proxy_for(URL(f"http://{host}:6006")) is None) == is_direct
+
+
 @pytest.mark.parametrize("proxy_url", ["proxy.example:3128", "socks5://proxy.example"])
 def test_a_proxy_elsewhere_is_not_asked_for_this_machine(monkeypatch, proxy_url):
     monkeypatch.setenv("http_proxy", proxy_url)

@@ -3,7 +3,7 @@
 aiohttp's `trust_env` would also send the passwords in `~/.netrc`, in place of the URL's token.
 """
 
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
@@ -11,9 +11,12 @@ from yarl import URL
 
 def proxy_for(server: URL) -> URL | None:
     """Raises `ValueError` without repeating the variable, which may hold a password."""
-    text = getproxies().get(server.scheme, "").strip()
+    proxies = getproxies()
+    text = proxies.get(server.scheme, "").strip()
     host = server.raw_host or ""
     if not text or proxy_bypass(host) or proxy_bypass(f"{host}:{server.port}"):
+        return None
+    if any(_is_in_network(host, entry) for entry in proxies.get("no", "").split(",")):
         return None
     try:
         proxy = URL(text if "://" in text else f"http://{text}")
@@ -27,6 +30,14 @@ def proxy_for(server: URL) -> URL | None:
             f" mend it, or add {host} to no_proxy"
         )
     return proxy
+
+
+def _is_in_network(host: str, network: str) -> bool:
+    """urllib compares only names, but a cluster's `no_proxy` lists networks, as 10.0.0.0/8."""
+    try:
+        return ip_address(host) in ip_network(network.strip(), strict=False)
+    except ValueError:
+        return False
 
 
 def _is_this_machine(host: str) -> bool:
