@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from dataloader import View
+from dataloader import State, View
 from dataloader_adapters.tensorboard import Series
 
 from .upstream import Curve, Screen, Upstream
@@ -20,7 +20,7 @@ async def serve_tab(socket: web.WebSocketResponse, upstream: Upstream) -> None:
     with upstream.screen() as screen:
         async with upstream.curves.watch([]) as view, asyncio.TaskGroup() as tasks:
             senders = [
-                tasks.create_task(send_series(socket, view)),
+                tasks.create_task(send_series(socket, upstream, view)),
                 tasks.create_task(send_status(socket, upstream, screen)),
             ]
             async for message in socket:
@@ -64,11 +64,15 @@ def listed(tags_by_run: dict[str, list[str]], runs: set[str], tags: set[str]) ->
     return sorted(chosen, key=lambda series: series.tag)
 
 
-async def send_series(socket: web.WebSocketResponse, view: View[Series, Curve]) -> None:
+async def send_series(
+    socket: web.WebSocketResponse, upstream: Upstream, view: View[Series, Curve]
+) -> None:
     # A slow tab holds up only this loop, and the view keeps just the latest update of each series.
     with suppress(ConnectionError):
         async for update in view:
             points = update.value.points if update.value else []
+            error = upstream.failures.get(update.item) if update.state is State.LOADED else None
+            error = update.error or error
             message = {
                 "type": "series",
                 "run": update.item.run,
@@ -76,7 +80,7 @@ async def send_series(socket: web.WebSocketResponse, view: View[Series, Curve]) 
                 "state": update.state.name,
                 "points": [[point.step, for_json(point.value)] for point in points],
                 "fetchedAt": update.value and update.value.fetched_at,
-                "error": update.error and str(update.error),
+                "error": error and str(error),
             }
             await socket.send_json(message)
 

@@ -40,6 +40,8 @@ class Upstream:
         self.requests: Counter[str] = Counter()
         self.error: str | None = None
         """Why the runs could not be listed. A series' own failure reaches a tab by its view."""
+        self.failures: dict[Series, Exception] = {}
+        """Why a series' last fetch failed. A view tells only the tabs that showed it then."""
         self.refreshing = False
         # By position of the switch: a loader's `multiplex` is set when it is built.
         self._boards: dict[bool, TensorBoard] = {}
@@ -111,9 +113,11 @@ class Upstream:
     async def _fetch(self, batch: list[Series], emit: Emit[Series, Curve]) -> None:
         board = self._boards[self._multiplexed.get(batch[0], True)]
         async for series, outcome in board.scalars.stream(batch, return_exceptions=True):
+            self.failures.pop(series, None)
             if not isinstance(outcome, Exception):
                 emit(series, Curve(outcome, time.time()))
             elif not isinstance(outcome, NotFound):
+                self.failures[series] = outcome
                 emit.error(series, outcome)
 
     async def _refresh_on_demand(self) -> None:

@@ -64,6 +64,20 @@ async def test_flipping_the_switch_while_the_source_fails_keeps_the_curves(page,
     await expect(page.get_by_role("alert")).to_be_hidden()
 
 
+async def test_curves_that_failed_to_update_stay_faded_when_shown_again(page, proxy):
+    proxy.answer(503)
+    await page.get_by_role("switch").uncheck()
+    await settled(page, curves=32, requests=37)
+    await page.reload()
+    await settled(page, curves=32, requests=37)
+    await expect(page.locator(".outdated")).to_have_count(32)
+    await expect(page.get_by_role("alert")).to_contain_text(re.compile("503.*last updated"))
+    proxy.intercept = None
+    await button(page, "Refresh").click()
+    await settled(page, curves=32, requests=70)
+    await expect(page.get_by_role("alert")).to_be_hidden()
+
+
 @pytest.mark.parametrize(
     ("values", "labels"),
     [
@@ -117,6 +131,17 @@ async def test_names_with_a_long_common_prefix_show_their_ends(visit, source, ot
         await expect(toggle(page, names[0])).to_be_checked()
         cut = "names => names.filter(name => name.scrollWidth > name.clientWidth).length"
         assert await page.locator(".name").evaluate_all(cut) == 0
+
+
+async def test_a_phone_shows_the_whole_legend_of_a_dozen_long_names(visit, source):
+    source.curves = {f"{PREFIX}lr{n}_seed{n}": {"tag": [(0, 0, 0), (0, 1, 1)]} for n in range(12)}
+    async with serve(source.url) as url:
+        page = await visit(url)
+        await page.set_viewport_size({"width": 375, "height": 667})
+        await settled(page, curves=8, requests=2)
+        await button(page, "All").click()
+        await settled(page, curves=12, requests=3)
+        assert await page.locator(".legend").evaluate("e => e.scrollHeight <= e.clientHeight")
 
 
 async def test_choices_outlast_an_empty_source_and_a_reload(page, source):
