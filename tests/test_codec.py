@@ -19,7 +19,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dataloader.codec import decode, decode_key, encode, encode_key
-from dataloader.codec.keys import encode_plain_keys, may_equal_a_key, spellings
+from dataloader.codec.keys import NamesAClass, encode_plain_keys, may_equal_a_key, spellings
 from dataloader.codec.values import decode_each
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -293,7 +293,7 @@ def test_damaged_bytes_decode_or_raise_value_error(value, data):
         try:
             decoder(bytes(damaged))
         except Exception as error:
-            assert type(error) is ValueError  # noqa: PT017
+            assert type(error) in (ValueError, NamesAClass)  # noqa: PT017
 
 
 @seeded

@@ -66,8 +66,13 @@ def unbounded(sql_type: TypeEngine[Any]) -> TypeEngine[Any]:
     return sql_type
 
 
+def is_float(sql_type: TypeEngine[Any]) -> bool:
+    # In SQLAlchemy 2.0, psycopg's type for a `Float` is no subclass of it.
+    return isinstance(sql_type, Float) or getattr(sql_type, "__visit_name__", "") == "float"
+
+
 def is_decimal(sql_type: TypeEngine[Any]) -> bool:
-    return isinstance(sql_type, Numeric) and not isinstance(sql_type, Float)
+    return isinstance(sql_type, Numeric) and not is_float(sql_type)
 
 
 def compares_as_python_does(sql_type: TypeEngine[Any]) -> bool:

@@ -12,7 +12,6 @@ from sqlalchemy import (
     Dialect,
     Double,
     Enum,
-    Float,
     Label,
     UnaryExpression,
     and_,
@@ -28,7 +27,7 @@ from sqlalchemy.types import NullType
 
 from dataloader_adapters._paging import SortKey
 from dataloader_adapters._refusing import UNSENDABLE_TEXT
-from dataloader_adapters.sqlalchemy._column_types import Layers, python_type
+from dataloader_adapters.sqlalchemy._column_types import Layers, is_float, python_type
 
 _NULL_IS_LARGEST = ("postgresql", "oracle")
 # A driver may return any member of a family for an expression that is declared as another.
@@ -83,7 +82,7 @@ class Term:
         """The value as the driver has it. A type's conversions need not give it back unchanged."""
         # In parentheses, as SQLAlchemy would write `NOT flag > 0`.
         expression: ColumnElement[Any] = Grouping(self.expression)
-        if dialect.name == "postgresql" and isinstance(self._base(dialect), Float):
+        if dialect.name == "postgresql" and is_float(self._base(dialect)):
             expression = cast(expression, Double)  # a REAL's printed digits do not equal it
         return type_coerce(expression, NullType())
 

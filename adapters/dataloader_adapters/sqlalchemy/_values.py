@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Dialect, Enum, Float, Integer, Uuid
+from sqlalchemy import Dialect, Enum, Integer, Uuid
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.types import TypeEngine
 
@@ -18,6 +18,7 @@ from dataloader_adapters.sqlalchemy._column_types import (
     Layers,
     compares_as_python_does,
     is_decimal,
+    is_float,
     python_type,
 )
 
@@ -134,7 +135,7 @@ class Values:
             bits = 64 if getattr(self._declared, "unsigned", False) else 63
             if not -(2**63) <= value < 2**bits:
                 return None
-        elif isinstance(base, Float):
+        elif is_float(base):
             if isinstance(value, int) and abs(value) > sys.float_info.max:
                 return None
         elif is_decimal(base):
