@@ -165,9 +165,15 @@ async def _check_destination(
 async def _are_one_store(source: Place, destination: Place, name: str) -> bool:
     """Only the store that issued a lease accepts it, whatever links, aliases or proxies say."""
     release = await destination.lease(name, [NO_ITEM + os.urandom(16)], 1)
-    [accepted] = await source.attempt(source.store.write(name, release))
-    await destination.attempt(destination.store.write(name, release))
-    return bool(accepted)
+    answers = [await at.attempt(at.store.write(name, release)) for at in (source, destination)]
+    # A full store answers `None` to a lease that it knows.
+    at_source, at_destination = (accepted or accepted is None for [accepted] in answers)
+    if not (at_source or at_destination):
+        raise StoreError(
+            f"cannot tell whether {source.label} and {destination.label} are one store, as the "
+            "second is evicting what it has just been given: make room in it"
+        )
+    return at_source
 
 
 async def _copy(

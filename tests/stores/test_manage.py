@@ -111,6 +111,21 @@ async def test_one_store_spelled_two_ways(store_url, overwrite, tmp_path):
     assert await held(store_url, "users") == entries
 
 
+@pytest.mark.parametrize(
+    ("answer", "error", "words"), [(None, ValueError, "the same"), (False, StoreError, "evicting")]
+)
+async def test_a_store_that_is_short_of_room_is_not_taken_for_two(
+    memory, faulty, answer, error, words
+):
+    async def write(self, name, entries):
+        return [answer] * len(entries)
+
+    entries, url = await fill(memory, "users"), faulty(write=write)
+    with pytest.raises(error, match=words):
+        await stores.move(url, f"{url}/", overwrite=True)
+    assert await held(memory, "users") == entries
+
+
 async def test_refusals_change_nothing(memory, other):
     await fill(memory, "users")
     for kind, cause, call in [
