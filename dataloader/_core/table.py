@@ -78,9 +78,16 @@ class Table:
         self._trust_span = seconds
         self._trusted_until = min(self.cache.now() + seconds, self._trust_limit)
 
-    def limit_trust(self, seconds: float) -> None:
-        """What it holds now may have missed a notice, so nothing renews its trust past this."""
-        self._trust_limit = self.cache.now() + seconds
+    def limit_trust(self, seconds: float) -> bool:
+        """What it holds may have missed a notice, so nothing renews its trust past this.
+
+        False if it has an earlier limit.
+        """
+        limit = self.cache.now() + seconds
+        if limit >= self._trust_limit:
+            return False
+        self._trust_limit = limit
+        return True
 
     def is_trusted(self) -> bool:
         return self._trusted_until is None or not self.cache.is_past(self._trusted_until)

@@ -86,6 +86,13 @@ class AsyncioRuntime(Runtime):
     def may_be_shutting_down(self, cancelled: Task) -> bool:
         return bool(cancelled.cancelling())
 
+    def shows_signs_of_shutdown(self) -> bool:
+        # `asyncio.run` cancels every task, and then starts one more to close async generators.
+        return any(
+            task.cancelling() or getattr(task.get_coro(), "__name__", "") == "shutdown_asyncgens"
+            for task in asyncio.all_tasks(self._loop)
+        )
+
     def tasks(self) -> Collection[object]:
         return asyncio.all_tasks(self._loop)
 

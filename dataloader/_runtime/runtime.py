@@ -82,6 +82,10 @@ class Runtime:
         """Asked of a task that ended by a cancellation which the loader did not cause."""
         return False
 
+    def shows_signs_of_shutdown(self) -> bool:
+        """If so, a task that is started now may be left pending."""
+        return False
+
     def tasks(self) -> Collection[object]:
         """Those that only the garbage collector would end if the runtime were dropped."""
         return ()

@@ -6,6 +6,7 @@ from typing import Any, Final, TypeVar
 from dataloader import codec
 from dataloader._base.keys import Key, item_of
 from dataloader._core.markers import ABSENT
+from dataloader._core.table import TRUST_SECONDS
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._tier.backlog import Change
 from dataloader._tier.hub import hub_for
@@ -22,7 +23,8 @@ CODEC_ADVICE: Final = (
 
 
 class Access:
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, trust_left: float) -> None:
+        """`trust_left` is the seconds for which what has been primed so far may be served."""
         settings = dispatcher.settings
         self.dispatcher = dispatcher
         self.name: str = settings.name
@@ -34,6 +36,8 @@ class Access:
         self.identities = Identities(dispatcher.table, settings.key is not None, self._note_refusal)
         self.hub = hub_for(dispatcher.runtime, settings.store)
         self.link = self.hub.link
+        if dispatcher.table.cache.values:
+            self._limit_trust(trust_left)
         self.topic = self.hub.attach(self, self.name, self.timeout)
         self.backlog = self.topic.backlog
         if dispatcher.table.cache.values:  # primed
@@ -85,6 +89,16 @@ class Access:
 
     def trust_for(self, seconds: float) -> None:
         self.dispatcher.table.trust_for(seconds)
+
+    def note_primed(self, key: Key) -> None:
+        self.identities.admit([key])
+        if not self.topic.is_heard:
+            self._limit_trust(TRUST_SECONDS)
+
+    def _limit_trust(self, seconds: float) -> None:
+        table = self.dispatcher.table
+        if table.limit_trust(seconds):  # a read would see to it too, but a view makes none
+            self.dispatcher.runtime.call_later(seconds, table.check_trust)
 
     def distrust(self, key: Key, value: Any) -> None:
         """The store refused this answer, so an invalidation's notice may be on its way."""

@@ -39,7 +39,7 @@ class Claims(Listener):
         self, batch: Batch | None, key: Key, state: State, value: Any, ttl: float | None
     ) -> None:
         if batch is None or not batch.begun:  # primed, so no lookup has met it
-            self._access.identities.admit([key])
+            self._access.note_primed(key)
         elif self._claims and (claim := self._take(batch, key)):
             self._write_back.fulfil(claim, key, ABSENT if state is State.MISSING else value, ttl)
         if self._access.refusals:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Awaitable, Callable, Collection
+import weakref
+from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import Any, Final
 
@@ -22,16 +23,21 @@ from dataloader.errors import logger
 from dataloader.stores.protocol import Store
 
 LINGER_SECONDS: Final = 5.0
+SHUTDOWN_SECONDS: Final = 5.0
 # Enough for the calls that a shutdown has cancelled to end, and give up their leases.
 TURNS_TO_END_CALLS: Final = 4
 
 _hubs: Final[dict[tuple[Runtime, str | int], Hub]] = {}
+# Those whose tasks were cancelled. If the loop goes on, new loaders must share them with the old.
+_stopped: Final = weakref.WeakValueDictionary[tuple[Runtime, str | int], "Hub"]()
 # Changes that their loop did not live to deliver, by store and name, for the next loop.
 _left_over: Final[dict[tuple[str | int, str], list[Change]]] = {}
 
 
 def hub_for(runtime: Runtime, target: str | Store) -> Hub:
     address = runtime, target if isinstance(target, str) else id(target)
+    if (stopped := _stopped.get(address)) is not None:
+        return stopped
     if address not in _hubs:
         for hub in list(_hubs.values()):
             if hub.link.runtime.is_closed():  # without cancelling its tasks
@@ -42,12 +48,6 @@ def hub_for(runtime: Runtime, target: str | Store) -> Hub:
 
 async def _wait_for_ever(runtime: Runtime) -> None:
     await runtime.promise(None, None)
-
-
-def _is_cancelling_tasks(runtime: Runtime) -> bool:
-    """If so it may be shutting down, and would leave a new task pending."""
-    tasks: Collection[Any] = runtime.tasks()
-    return any(map(runtime.may_be_shutting_down, tasks))
 
 
 class Hub:
@@ -63,7 +63,8 @@ class Hub:
 
     def _start(self) -> None:
         link = self.link
-        self._ended = self._has_finished = False
+        self._ended = False
+        self._finished_at: float | None = None
         self._hearing = Hearing(link, self.sender, self._topics)
         self._tidying: Cancellable | None = None
         self._task = link.runtime.spawn(self._live(), Context())
@@ -78,9 +79,13 @@ class Hub:
 
     def resume_if_due(self) -> None:
         """Its tasks were cancelled, yet the loop goes on, as one does that tidies between jobs."""
-        if not self._has_finished or _is_cancelling_tasks(self.link.runtime):
+        if self._finished_at is None:
             return
-        _hubs.setdefault(self._address, self)
+        # A task that has swallowed a cancellation looks like a shutdown for as long as it lives.
+        is_recent = self.link.runtime.now() < self._finished_at + SHUTDOWN_SECONDS
+        if is_recent and self.link.runtime.shows_signs_of_shutdown():
+            return
+        _hubs[self._address] = _stopped.pop(self._address, self)
         self.link.reopen()
         self._start()
         for name, topic in self._topics.items():
@@ -174,7 +179,7 @@ class Hub:
                     await self.link.store.aclose()
 
     def unregister(self) -> None:
-        self._ended = self._has_finished = True
+        self._ended, self._finished_at = True, self.link.runtime.now()
         self._give_up_address()
         for name, topic in self._topics.items():
             if topic.backlog:
@@ -190,3 +195,5 @@ class Hub:
     def _give_up_address(self) -> None:
         if _hubs.get(self._address) is self:
             del _hubs[self._address]
+            if self._topics:
+                _stopped[self._address] = self

@@ -21,12 +21,7 @@ LONGEST_POLL: Final = 0.1
 
 class Tier(Claims):
     def __init__(self, dispatcher: Dispatcher, trust_left: float) -> None:
-        """`trust_left` is for values that were primed before any notice could be heard."""
-        if dispatcher.table.cache.values:
-            dispatcher.table.limit_trust(trust_left)
-            # A read would see to this too, but a view makes none.
-            dispatcher.runtime.call_later(trust_left, dispatcher.table.check_trust)
-        access = Access(dispatcher)
+        access = Access(dispatcher, trust_left)
         self._refreshes = Refreshes(access)
         super().__init__(access, WriteBack(access, self._refreshes))
         self._visits = Visits(dispatcher, self._look_up)

@@ -37,7 +37,7 @@ class Topic:
         # Until the first try at subscribing ends, reads wait for it.
         self.starting = True
         self._runtime, self._started = runtime, Signal(runtime)
-        self._is_heard = self._may_have_missed = False
+        self.is_heard = self._may_have_missed = False
         self._trusted_until = runtime.now() + TRUST_SECONDS
 
     def leave(self, member: Member) -> None:
@@ -67,20 +67,20 @@ class Topic:
 
     def note_fetch(self) -> None:
         """A loader is about to cache something, which a later invalidation must reach."""
-        if not self._is_heard:
+        if not self.is_heard:
             self._may_have_missed = True
 
     def heard_up_to(self, moment: float) -> None:
         if self._may_have_missed:
             self.lapse()
-        self._is_heard, self._may_have_missed = True, False
+        self.is_heard, self._may_have_missed = True, False
         # A store that is asked many times a second need not cost a visit to every loader as often.
         if moment + TRUST_SECONDS > self._trusted_until + TRUST_SECONDS / 10:
             self._trust_until(moment + TRUST_SECONDS)
         self._stop_starting()
 
     def lost(self) -> None:
-        self._is_heard, self._may_have_missed = False, True
+        self.is_heard, self._may_have_missed = False, True
         self._stop_starting()
 
     def lapse_if_due(self) -> float:

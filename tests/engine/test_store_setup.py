@@ -1,6 +1,7 @@
 """The options, the schemes, and how long a store's connections and tasks last."""
 
 import asyncio
+import contextlib
 import gc
 import math
 from importlib.metadata import EntryPoint, EntryPoints
@@ -159,16 +160,20 @@ def test_an_undelivered_invalidation_outlasts_its_loop(source):
     assert asyncio.run(load(loader, 1)) == ["new1"]
 
 
+async def cancel_the_rest(*spared):
+    await settle()
+    left = asyncio.all_tasks() - {asyncio.current_task(), *spared}
+    for task in left:
+        task.cancel()
+    await asyncio.gather(*left, return_exceptions=True)
+
+
 def test_a_loop_that_cancels_every_task_after_each_job_goes_on_using_the_store(built, source):
     async def job(work):
         try:
             return await work()
         finally:
-            await settle()
-            left = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in left:
-                task.cancel()
-            await asyncio.gather(*left, return_exceptions=True)
+            await cancel_the_rest()
 
     async def fail_to_invalidate():
         built[-1].failing = {"invalidate"}
@@ -191,6 +196,64 @@ def test_a_loop_that_cancels_every_task_after_each_job_goes_on_using_the_store(b
     loader = DataLoader(source, **options_for(spy_url()))
     asyncio.run(main())
     assert [(each.listeners, each.closings) for each in built[1:]] == [(0, 1)] * 5
+
+
+def test_after_every_task_was_cancelled_old_and_new_loaders_are_still_one_process(built, source):
+    async def main():
+        url = spy_url()
+        lasting = DataLoader(source, **options_for(url))
+        await load(lasting, 1)
+        await cancel_the_rest()
+        new = DataLoader(source, **options_for(url))
+        await load(new, 2)
+        await load(lasting, 3, 1)
+        change(source)
+        for store in built:
+            store.failing = {"invalidate"}
+        with pytest.raises(StoreError):
+            await new.invalidate([1])
+        assert await load(lasting, 1) == ["new1"]
+
+    asyncio.run(main())
+
+
+def test_a_task_that_swallows_a_cancellation_is_no_shutdown(built, source, monkeypatch):
+    async def carry_on(stop):
+        with contextlib.suppress(asyncio.CancelledError):
+            await stop.wait()
+        await stop.wait()
+
+    async def main():
+        loader, stop = DataLoader(source, **options_for(spy_url())), asyncio.Event()
+        task = asyncio.create_task(carry_on(stop))
+        await load(loader, 1)
+        task.cancel()
+        await cancel_the_rest(task)
+        monkeypatch.setattr(hub, "SHUTDOWN_SECONDS", 0)
+        loader.clear_all()
+        await load(loader, 1)
+        stop.set()
+        return loader.stats().store_hits
+
+    assert asyncio.run(main()) == 1
+
+
+def test_a_load_in_a_generator_that_the_shutdown_closes_leaves_no_task(built, source):
+    async def rows():
+        try:
+            yield
+        finally:
+            values.extend(await load(loader, 2))
+
+    async def main():
+        await load(loader, 1)
+        generator = rows()
+        await anext(generator)
+        return asyncio.get_running_loop(), generator
+
+    loader, values = DataLoader(source, **options_for(spy_url())), []
+    loop, _ = asyncio.run(main())
+    assert (values, len(built[1:]), asyncio.all_tasks(loop)) == (["v2"], 1, set())
 
 
 def test_a_load_late_in_a_shutdown_does_not_open_the_store_again(built, source):

@@ -177,6 +177,23 @@ async def test_what_is_primed_before_the_first_use_is_not_trusted_for_long(
         assert await load(loader, 1) == ["v1"]
 
 
+async def test_what_is_primed_before_the_subscription_begins_is_not_trusted_for_long(
+    world, source, clock
+):
+    world.here.hold("listen")
+    loader, other = await world.local(source), await world.remote(source)
+    loader.prime(1, "primed")
+    await other.invalidate([1])
+    await world.here.release()
+    async with loader.watch([1]) as view:
+        assert (await updates(view))[-1] == (1, "loaded", "primed")
+        await clock.advance(1.8)
+        assert (await updates(view))[-1] == (1, "loaded", "v1")
+    loader.prime(2, "primed")
+    await clock.advance(5)
+    assert loader.peek(2) == "primed"
+
+
 async def test_a_store_written_for_release_0_1_may_have_a_subscribe_of_its_own(
     world, source, clock, caplog
 ):
