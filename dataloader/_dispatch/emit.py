@@ -1,7 +1,7 @@
 """`emit`: how a callback hands over its results, and what it is told when it does so wrongly."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sized
 from typing import Any, Final
 
 from dataloader._base import primitives
@@ -71,8 +71,13 @@ class Emitter:
         elif ttl is not None:
             check_seconds("emit.many's ttl", ttl)
         emit = self._emit_function(ttl)
-        for item, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
-            emit(item, value)
+        for pair in pairs.items() if isinstance(pairs, Mapping) else pairs:
+            try:
+                item, value = pair
+                emit(item, value)
+            except Exception as error:
+                _note_if_no_pair(pair, error)
+                raise
 
     def _error(self, item: Any, exc: BaseException) -> None:
         if not isinstance(exc, BaseException):
@@ -155,6 +160,14 @@ def _with_usual_ttl(emit_slowly: Callable[..., None], usual_ttl: float | None) -
         emit_slowly(item, value, ttl)
 
     return emit
+
+
+def _note_if_no_pair(pair: object, error: Exception) -> None:
+    if isinstance(pair, (Mapping, str)) or not isinstance(pair, Sized) or len(pair) != 2:
+        error.add_note(
+            f"emit.many takes a dict or (item, value) pairs, and was given a {type(pair).__name__} "
+            'for a pair. For rows, write emit.many((row["id"], row) for row in rows).'
+        )
 
 
 def _likely_cause(item: object, asked: list[Any]) -> str:

@@ -162,6 +162,19 @@ async def test_a_callback_written_for_another_loader_is_told_of_emit(open_loader
     assert sum("(items, emit)" in note for note in getattr(caught.value, "__notes__", ())) == notes
 
 
+@pytest.mark.parametrize(
+    ("row", "notes"), [({"id": 1, "name": "a"}, 1), ((1, "a", "b"), 1), (1, 1), ((2, "a"), 0)]
+)
+async def test_rows_given_to_emit_many_are_told_from_pairs(open_loader, row, notes):
+    async def request_data(items, emit):
+        emit.many([row])
+
+    loader = await open_loader(request_data)
+    with pytest.raises((ContractError, TypeError, ValueError)) as caught:
+        await loader.load(1)
+    assert sum("pairs" in note for note in getattr(caught.value, "__notes__", ())) == notes
+
+
 async def test_one_item_and_several_are_not_mixed_up_silently(open_loader, source):
     loader = await open_loader(source)
     with pytest.raises(TypeError, match="use load_many"):
