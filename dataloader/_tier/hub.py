@@ -31,7 +31,8 @@ _hubs: Final[dict[tuple[Runtime, str | int], Hub]] = {}
 # Those whose tasks were cancelled. If the loop goes on, new loaders must share them with the old.
 _stopped: Final = weakref.WeakValueDictionary[tuple[Runtime, str | int], "Hub"]()
 # Changes that their loop did not live to deliver, by store and name, for the next loop.
-_left_over: Final[dict[tuple[str | int, str], list[Change]]] = {}
+# Each keeps its store alive, or another could be given that store's `id`.
+_left_over: Final[dict[tuple[str | int, str], list[tuple[Change, Store]]]] = {}
 
 
 def hub_for(runtime: Runtime, target: str | Store) -> Hub:
@@ -108,7 +109,7 @@ class Hub:
         return topic
 
     def _inherit(self, name: str, backlog: Backlog, timeout: float) -> None:
-        for change in _left_over.pop((self._address[1], name), ()):
+        for change, _ in _left_over.pop((self._address[1], name), ()):
             backlog.inherit(change, timeout)
 
     def detach(self, member: Member, topic: Topic) -> None:
@@ -189,8 +190,8 @@ class Hub:
                     name,
                     self.link.label,
                 )
-                change = topic.backlog.undelivered()
-                _left_over.setdefault((self._address[1], name), []).append(change)
+                left = topic.backlog.undelivered(), self.link.store
+                _left_over.setdefault((self._address[1], name), []).append(left)
 
     def _give_up_address(self) -> None:
         if _hubs.get(self._address) is self:

@@ -168,6 +168,22 @@ async def cancel_the_rest(*spared):
     await asyncio.gather(*left, return_exceptions=True)
 
 
+def test_an_undelivered_invalidation_does_not_go_to_another_store(source):
+    store = Spy(new_url())
+    store.failing = {"clear"}
+    with pytest.raises(StoreError):
+        asyncio.run(DataLoader(source, **options_for(store)).invalidate_all())
+    asyncio.run(load(DataLoader(source, **options_for(Spy(new_url()))), 1))
+    address = id(store)
+    del store
+    gc.collect()
+    others = [Spy.__new__(Spy) for _ in range(10_000)]
+    other = next((each for each in others if id(each) == address), others[0])
+    other.__init__(new_url())
+    asyncio.run(load(DataLoader(source, **options_for(other)), 1))
+    assert ("clear", NAME) not in asyncio.run(other.operations())
+
+
 def test_a_loop_that_cancels_every_task_after_each_job_goes_on_using_the_store(built, source):
     async def job(work):
         try:
