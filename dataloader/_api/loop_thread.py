@@ -76,6 +76,13 @@ class LoopThread(threading.Thread):
         current_runtime().serves_threads = True
         await self._stopping.wait()
 
+    def _admit(self, errand: _Errand) -> None:
+        # An ending loop cancels its tasks only once, so a later one could be left unfinished.
+        if self._stopping.is_set():
+            errand.turn_away()
+        else:
+            errand.begin()
+
     def call(self, start: Callable[[], Awaitable[Any]], timeout: float | None) -> Any:
         """Await `start()` on the loop. If this thread stops waiting, that is cancelled."""
         errand, context, is_answered = _Errand(start), copy_context(), False
@@ -84,7 +91,7 @@ class LoopThread(threading.Thread):
         try:
             self._errands.add(errand)
             try:
-                self._loop.call_soon_threadsafe(errand.begin, context=context)
+                self._loop.call_soon_threadsafe(self._admit, errand, context=context)
             except RuntimeError:  # the loop has closed
                 errand.turn_away()
             value, error = errand.reply.get(timeout=timeout)
