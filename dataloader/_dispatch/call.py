@@ -16,8 +16,8 @@ from dataloader._dispatch.nesting import current_call
 from dataloader._dispatch.observation import Observation
 from dataloader._dispatch.threads import note_wrong_signature
 from dataloader._dispatch.tracing import recorders
+from dataloader._runtime.grace import call_if_loop_goes_on
 from dataloader._runtime.protocol import Cancellable, Task
-from dataloader._runtime.runtime import SHUTDOWN_GRACE
 from dataloader.errors import ContractError, NotFound, deliverable, show
 
 
@@ -125,7 +125,7 @@ class Call:
         if self.holds_slot:
             self._release_slot()
             if cancelled and task and not self._interrupted and runtime.may_be_shutting_down(task):
-                runtime.call_later(SHUTDOWN_GRACE, self._serve_slots)
+                call_if_loop_goes_on(runtime, self._serve_slots)
             elif slots.lines:
                 slots.serve()
         self.dispatcher.call_ended(self)

@@ -13,8 +13,8 @@ from dataloader._dispatch.body import run
 from dataloader._dispatch.call import Call
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._dispatch.job import Job
+from dataloader._runtime.grace import call_if_loop_goes_on
 from dataloader._runtime.protocol import Task
-from dataloader._runtime.runtime import SHUTDOWN_GRACE
 
 
 def launch(dispatcher: Dispatcher, job: Job) -> Call:
@@ -69,10 +69,8 @@ class Ticker:
         """The task was cancelled from outside. If its loop goes on, so will the ticking."""
         dispatcher = self._dispatcher
         dispatcher.set_ticker(None)
-        dispatcher.runtime.call_later(SHUTDOWN_GRACE, _resume, dispatcher)
+        call_if_loop_goes_on(dispatcher.runtime, self._resume)
         dispatcher.call_ended(None)
 
-
-def _resume(dispatcher: Dispatcher) -> None:
-    """For timers: Cython cannot pass a C function as a value."""
-    start_ticking(dispatcher)
+    def _resume(self) -> None:
+        start_ticking(self._dispatcher)

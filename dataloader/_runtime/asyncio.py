@@ -8,7 +8,7 @@ import time
 from asyncio import _get_running_loop
 from collections.abc import Awaitable, Collection, Coroutine
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from dataloader._base import primitives
 from dataloader._runtime.promises import WatchedPromise
@@ -21,6 +21,9 @@ except ImportError:
     from dataloader._runtime.promises import Factory  # type: ignore[assignment]
 
 Result = TypeVar("Result")
+
+# `asyncio.run` ends by cancelling every task, and then runs these.
+_LAST_TASKS: Final = ("shutdown_asyncgens", "shutdown_default_executor")
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -87,9 +90,8 @@ class AsyncioRuntime(Runtime):
         return bool(cancelled.cancelling())
 
     def shows_signs_of_shutdown(self) -> bool:
-        # `asyncio.run` cancels every task, and then starts one more to close async generators.
         return any(
-            task.cancelling() or getattr(task.get_coro(), "__name__", "") == "shutdown_asyncgens"
+            task.cancelling() or getattr(task.get_coro(), "__name__", "") in _LAST_TASKS
             for task in asyncio.all_tasks(self._loop)
         )
 

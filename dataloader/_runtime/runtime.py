@@ -3,16 +3,12 @@
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextvars import Context
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 
 from dataloader._base.keys import Key
 from dataloader._runtime.protocol import Cancellable, Promise, PromiseOwner, Task, Watcher
 
 Result = TypeVar("Result")
-
-# A task that is cancelled from outside mostly means that its loop is shutting down. One started at
-# once would miss that cancellation and be destroyed while pending, so the next waits this long.
-SHUTDOWN_GRACE: Final = 0.02
 
 
 class Runtime:

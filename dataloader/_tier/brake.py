@@ -4,7 +4,8 @@ from typing import Final
 
 from dataloader._dispatch.gates import Gate
 from dataloader._dispatch.job import Job
-from dataloader._runtime.runtime import SHUTDOWN_GRACE, Runtime
+from dataloader._runtime.grace import call_if_loop_goes_on
+from dataloader._runtime.runtime import Runtime
 
 LONG_QUEUE: Final = 10_000
 LONG_QUEUE_BYTES: Final = 16 * 2**20
@@ -43,4 +44,7 @@ class Brake(Gate):
         self._count -= count
         self._bytes -= size
         if was_on and not self.is_on:
-            self._runtime.call_later(SHUTDOWN_GRACE if may_be_shutting_down else 0, self.serve)
+            if may_be_shutting_down:
+                call_if_loop_goes_on(self._runtime, self.serve)
+            else:
+                self._runtime.call_later(0, self.serve)

@@ -8,8 +8,9 @@ from typing import Final
 
 from dataloader._dispatch.dispatcher import Dispatcher
 from dataloader._dispatch.job import STAGED, Job
+from dataloader._runtime.grace import call_if_loop_goes_on
 from dataloader._runtime.protocol import Task
-from dataloader._runtime.runtime import SHUTDOWN_GRACE, Signal
+from dataloader._runtime.runtime import Signal
 from dataloader.errors import deliverable
 
 # More would only queue at the store, and pass `store_timeout` there.
@@ -85,4 +86,4 @@ class Visits:
         if isinstance(error, Exception):
             self._start_some()
         else:
-            self._dispatcher.runtime.call_later(SHUTDOWN_GRACE, self._start_some)
+            call_if_loop_goes_on(self._dispatcher.runtime, self._start_some)
