@@ -13,6 +13,7 @@ from dataloader._api.loader import DataLoader
 from dataloader._api.loop_thread import LoopThread
 from dataloader._base.checks import check_seconds, check_type
 from dataloader._base.keys import keys_of
+from dataloader._dispatch.nesting import current_call
 from dataloader.errors import LoaderClosed
 
 Item = TypeVar("Item")
@@ -111,7 +112,9 @@ class BlockingLoader(Generic[Item, Value]):
             with suppress(LoaderClosed):  # another thread's `close` has finished first
                 thread.call(self._loader.aclose, None)
         finally:
-            if self._release is not None and self._release():
+            is_last = self._release is not None and self._release()
+            # The loop's ending may wait for a callback's thread, which so cannot wait for it.
+            if is_last and current_call.get() is None:
                 thread.join()
 
     def _change(self, change: Callable[[], None]) -> None:

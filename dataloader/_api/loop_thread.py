@@ -8,14 +8,18 @@ import asyncio
 import contextlib
 import os
 import threading
+import weakref
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Final
 
 from dataloader._dispatch import tracing
 from dataloader._runtime.current import current_runtime
 from dataloader.errors import LoaderClosed
+
+# Not for ever, as the ending loop may be waiting for a thread that waits for the new one.
+HANDOVER_SECONDS: Final = 1.0
 
 
 class _Errand:
@@ -52,33 +56,38 @@ class _Errand:
 
 
 class LoopThread(threading.Thread):
-    def __init__(self) -> None:
+    def __init__(self, predecessor: threading.Thread | None = None) -> None:
         super().__init__(name="dataloader", daemon=True)
         self.users = 0
+        self._predecessor = predecessor
         self._errands: set[_Errand] = set()
         self._loop = asyncio.new_event_loop()
-        self._stopping = asyncio.Event()
-        self._serving = self._loop.create_task(self._serve())
+        # Not a task, which a callback could find and cancel.
+        self._stopped: asyncio.Future[None] = self._loop.create_future()
+        self._loop.call_soon(self._begin_serving)
         self.start()
 
     def run(self) -> None:
         try:
+            # A loader or a `Limiter` can move to this loop only once its last one has closed.
+            if self._predecessor is not None:
+                self._predecessor.join(HANDOVER_SECONDS)
+                self._predecessor = None
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                while not self._serving.done():
+                while not self._stopped.done():
                     # A callback that raised these has failed its items. Others need the loop.
                     with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                        runner.get_loop().run_until_complete(self._serving)
+                        runner.get_loop().run_until_complete(self._stopped)
         finally:
             for errand in self._errands.copy():
                 errand.turn_away()
 
-    async def _serve(self) -> None:
+    def _begin_serving(self) -> None:
         current_runtime().serves_threads = True
-        await self._stopping.wait()
 
     def _admit(self, errand: _Errand) -> None:
         # An ending loop cancels its tasks only once, so a later one could be left unfinished.
-        if self._stopping.is_set():
+        if self._stopped.done():
             errand.turn_away()
         else:
             errand.begin()
@@ -108,18 +117,19 @@ class LoopThread(threading.Thread):
         return value
 
     def stop(self) -> None:
-        self._loop.call_soon_threadsafe(self._stopping.set)
+        self._loop.call_soon_threadsafe(self._stopped.set_result, None)
 
 
 # Reentrant, as the collector may release a user while this thread holds it.
 _lock = threading.RLock()
 _shared: LoopThread | None = None
+_ending: weakref.ref[LoopThread] | None = None
 
 
 def acquire() -> LoopThread:
     global _shared
     with _lock:
-        thread = _shared or LoopThread()
+        thread = _shared or LoopThread(_ending() if _ending else None)
         thread.users += 1
         _shared = thread
         return thread
@@ -127,12 +137,12 @@ def acquire() -> LoopThread:
 
 def release(thread: LoopThread) -> bool:
     """True if that was its last user, so that it is now ending."""
-    global _shared
+    global _shared, _ending
     with _lock:
         thread.users -= 1
         if thread.users or thread is not _shared:
             return False
-        _shared = None
+        _shared, _ending = None, weakref.ref(thread)
         thread.stop()
         return True
 
@@ -143,8 +153,8 @@ def is_current() -> bool:
 
 def _forget_thread() -> None:
     """A forked child has none of its parent's threads, and one of them may have held the lock."""
-    global _lock, _shared
-    _lock, _shared = threading.RLock(), None
+    global _lock, _shared, _ending
+    _lock, _shared, _ending = threading.RLock(), None, None
 
 
 if hasattr(os, "register_at_fork"):

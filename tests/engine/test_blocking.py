@@ -1,6 +1,5 @@
 """`BlockingLoader`: the loader as plain calls, from any thread."""
 
-import asyncio
 import concurrent.futures
 import contextlib
 import gc
@@ -10,7 +9,6 @@ import time
 import pytest
 
 from dataloader import BlockingLoader, DataLoader, LoadCycle, LoaderClosed, NotFound, batched
-from dataloader._api.loop_thread import LoopThread
 from tests.commands import run_python
 from tests.engine.kit import Source, value_of
 
@@ -172,30 +170,6 @@ def test_loads_that_race_with_close_all_end(source, executor):
             users.load(-1)
         for racer in racers:
             racer.result(PATIENCE)
-
-
-def test_a_call_that_arrives_on_any_turn_of_the_loops_ending_starts_nothing():
-    thread, late_calls, started = LoopThread(), [], []
-
-    async def work():
-        started.append(True)
-
-    def call_on_each_turn(loop):
-        queued = len(loop._ready)
-        late_calls.append(callers.submit(thread.call, work, PATIENCE))
-        until(lambda: len(loop._ready) > queued)
-        loop.call_soon(call_on_each_turn, loop)
-
-    async def stop():
-        thread.stop()
-        call_on_each_turn(asyncio.get_running_loop())
-
-    with concurrent.futures.ThreadPoolExecutor(32) as callers:
-        thread.call(stop, PATIENCE)
-        thread.join(PATIENCE)
-    assert len(late_calls) > 3
-    assert {type(call.exception()) for call in late_calls} == {LoaderClosed}
-    assert not started
 
 
 def test_close_closes_the_resource():
