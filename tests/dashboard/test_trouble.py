@@ -16,6 +16,7 @@ from dataloader_adapters._demo_source import DemoSource
 from examples.dashboard.server import serve
 from tests.commands import ROOT
 from tests.dashboard.kit import button, chart, expect, last_values, settled, toggle
+from tests.ports import reserved_port
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 
@@ -65,11 +66,12 @@ async def test_a_source_that_is_down_at_the_start(visit, proxy):
 
 
 async def test_the_page_reconnects_with_its_choices(visit, source):
-    async with serve(source.url) as url:
+    port = reserved_port()
+    async with serve(source.url, port=port) as url:
         page = await visit(url)
         await toggle(page, "run-00").uncheck()
     await expect(page.get_by_role("alert")).to_contain_text("Reconnecting")
-    async with serve(source.url, port=int(url.rpartition(":")[2])):
+    async with serve(source.url, port=port):
         await settled(page, curves=28, requests=5)
         await expect(page.get_by_role("alert")).to_be_hidden()
 

@@ -65,9 +65,11 @@ def test_nothing_runs_until_a_result_is_asked_for():
 
 def test_a_plain_callback_runs_in_this_thread_with_no_loop():
     def where(items, emit):
-        emit(1, (threading.current_thread(), asyncio._get_running_loop(), threading.active_count()))
+        new_threads = set(threading.enumerate()) - threads
+        emit(1, (threading.current_thread(), asyncio._get_running_loop(), new_threads))
 
-    expected = (threading.current_thread(), None, threading.active_count())
+    threads = set(threading.enumerate())
+    expected = (threading.current_thread(), None, set())
     with DataLoader(where) as loader:
         assert loader.load(1).result() == expected
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
 from urllib.parse import quote
@@ -15,15 +14,11 @@ import trustme
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.ports import reserved_port
+
 HOST = "127.0.0.1"
 SLOTS = 16_384
 PROGRAM = os.environ.get("REDIS_SERVER", "redis-server")
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def wait_until(condition, what, seconds=30):
@@ -44,7 +39,7 @@ class RedisServer:
         if shutil.which(PROGRAM) is None:
             pytest.skip(f"{PROGRAM} is not installed")
         directory.mkdir(parents=True, exist_ok=True)
-        self.port, bus_port = free_ports(2)
+        self.port, bus_port = reserved_port(), reserved_port()
         self.bus_port = bus_port if cluster else None
         self.password = password
         self._log = directory / "redis.log"

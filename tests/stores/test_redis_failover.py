@@ -9,13 +9,13 @@ from redis.exceptions import ReadOnlyError, RedisError
 from dataloader import StoreError
 from dataloader.stores import Entry, Lease
 from dataloader_adapters.redis._cluster_walk import Nodes
+from tests.ports import reserved_port
 from tests.stores.servers import (
     HOST,
     SLOTS,
     RedisCluster,
     RedisServer,
     Sentinel,
-    free_ports,
     wait_until,
 )
 from tests.stores.test_redis import KEYS, put
@@ -59,7 +59,7 @@ def swap(old, new):
     """The old primary is demoted, and hears nothing from the new one."""
     wait_until(lambda: new.command("DBSIZE") == old.command("DBSIZE"), "the replica")
     new.command("REPLICAOF", "NO", "ONE")
-    old.command("REPLICAOF", HOST, *free_ports(1))
+    old.command("REPLICAOF", HOST, reserved_port())
 
 
 async def cleared(store):
@@ -172,7 +172,7 @@ async def test_sentinel_is_followed_through_a_failover(failure, pair, tmp_path, 
 async def test_sentinels_that_are_down_or_silent_are_passed_over(own_redis, tmp_path, connect):
     with Sentinel(tmp_path / "1", own_redis) as silent, Sentinel(tmp_path / "2", own_redis) as well:
         silent.freeze()
-        hosts = ", ".join(f"{HOST}:{port}" for port in (*free_ports(1), silent.port, well.port))
+        hosts = ", ".join(f"{HOST}:{port}" for port in (reserved_port(), silent.port, well.port))
         store = connect(f"redis+sentinel://{hosts}/cache")
         await eventually(lambda: put(store, "users", KEYS))
         assert own_redis.command("DBSIZE") == len(KEYS)

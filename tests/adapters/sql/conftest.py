@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,6 +13,7 @@ from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.util import await_only
 
 from tests.adapters.sql.models import TOKEN, Account, Author, Base, Book
+from tests.ports import reserved_port
 
 EMPTY_POSTGRESQL = [
     "DROP SCHEMA public CASCADE",
@@ -28,8 +28,7 @@ def postgresql_url():
     if not installed:
         pytest.skip("PostgreSQL is not installed in /usr/lib/postgresql")
     user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserved_port()
     with tempfile.TemporaryDirectory() as folder:  # that user cannot enter pytest's own
         if user:
             shutil.chown(folder, user)
