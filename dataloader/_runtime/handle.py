@@ -42,6 +42,13 @@ class Handle(PlainWaiter, Generic[Value]):
     def __repr__(self) -> str:
         return "<Handle, done>" if self._done else "<Handle, pending>"
 
+    def __str__(self) -> NoReturn:
+        # Else a GraphQL `String` field or a template would pass the `repr` off as the value.
+        raise TypeError(
+            "a load's handle is not its value: call its result(), or, to return it from a GraphQL "
+            "resolver, run the query with BatchingExecutor"
+        )
+
     def done(self) -> bool:
         return self._done
 

@@ -188,6 +188,14 @@ def test_an_interrupt_ends_the_suspended_resolvers():
     assert scope.batches == []
 
 
+def test_the_stock_executor_does_not_pass_a_handle_off_as_text():
+    schema = schema_of("type Query { name: String }", Query_name=lambda root, info: load(1))
+    with Numbers():
+        result = graphql.graphql_sync(schema, "{ name }")
+    assert result.data == {"name": None}
+    assert "BatchingExecutor" in result.errors[0].message
+
+
 @pytest.mark.skipif(not ON_3_3, reason="graphql-core 3.2 has no @defer")
 def test_deferred_fields_come_with_the_rest():
     with Numbers():
