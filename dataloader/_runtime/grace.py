@@ -15,15 +15,14 @@ PAUSE_SECONDS: Final = 0.02
 # machine those can take any time. So turns are counted as well.
 QUIET_TURNS: Final = 12
 # A task that is cleaning up may itself wait for the work, or may have swallowed its cancellation.
-LONGEST_SECONDS: Final = 1.0
+MAX_PAUSES: Final = 50
 
 
 class _Grace:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._held: list[Callable[[], None]] = []
-        self._ends_at = runtime.now() + LONGEST_SECONDS
-        self._quiet_turns = 0
+        self._pauses = self._quiet_turns = 0
         runtime.call_later(PAUSE_SECONDS, self._look)
 
     def hold(self, function: Callable[[], None]) -> None:
@@ -32,7 +31,8 @@ class _Grace:
 
     def _look(self) -> None:
         runtime = self._runtime
-        if runtime.now() < self._ends_at and runtime.shows_signs_of_shutdown():
+        if self._pauses < MAX_PAUSES and runtime.shows_signs_of_shutdown():
+            self._pauses += 1
             self._quiet_turns = 0
             runtime.call_later(PAUSE_SECONDS, self._look)
         elif self._quiet_turns < QUIET_TURNS:

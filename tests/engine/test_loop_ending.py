@@ -34,7 +34,7 @@ async def hang(items, emit):
 
 
 @pytest.mark.parametrize("stall", [0.1, 100])
-@pytest.mark.parametrize("turn", range(1, 12))
+@pytest.mark.parametrize("turn", range(1, 18))
 @pytest.mark.parametrize("count", [0, 1, 10])
 @pytest.mark.parametrize("store", [None, "memory://"])
 def test_a_stall_on_any_turn_of_a_loops_ending_leaves_no_task(store, count, turn, stall):
