@@ -245,6 +245,8 @@ def test_a_million_loads_leave_no_reference_and_no_memory():
         await work(rounds)
         await turns(3)
         gc.collect()
+        # The interpreter's cache of attribute names holds a varying number of blocks.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         future = Ours().pending()
         watched = (value, type(future), future.get_loop())
         return [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
@@ -255,7 +257,7 @@ def test_a_million_loads_leave_no_reference_and_no_memory():
             await held_after(rounds),
         )
         assert later_counts == counts
-        assert later_blocks - blocks < 500
+        assert later_blocks - blocks < 200
 
     asyncio.run(main())
 
