@@ -39,17 +39,18 @@ class _Grace:
             self._quiet_turns += 1
             runtime.call_soon(self._look)
         else:
-            del _graces[runtime]
+            del _graces[id(runtime)]
             for function in self._held:
                 function()
 
 
-# One for a loop, as looking for signs visits every task. Only the loop keeps it alive.
-_graces: Final = weakref.WeakValueDictionary[Runtime, _Grace]()
+# One for a loop, as looking for signs visits every task. Only the loop keeps it alive, so the key
+# is an id: the runtime itself would keep a loop that was dropped unclosed.
+_graces: Final = weakref.WeakValueDictionary[int, _Grace]()
 
 
 def call_if_loop_goes_on(runtime: Runtime, function: Callable[[], None]) -> None:
-    grace = _graces.get(runtime)
+    grace = _graces.get(id(runtime))
     if grace is None:
-        grace = _graces[runtime] = _Grace(runtime)
+        grace = _graces[id(runtime)] = _Grace(runtime)
     grace.hold(function)

@@ -1,6 +1,8 @@
 """An asyncio loop that takes its time to end is handed no new task."""
 
 import asyncio
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -108,3 +110,23 @@ def test_a_task_that_cleans_up_still_gets_an_item_that_was_queued():
         _kept = runner.run(main())
         runner.run(turns(10))
     assert loader.state(2) is State.LOADED
+
+
+@pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
+def test_a_loop_that_is_dropped_unclosed_after_a_cancellation_is_freed():
+    async def cancel_everything():
+        await ask(DataLoader(hang), [1], 10)
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await turns(10)
+
+    def abandon_a_loop():
+        loop = SlowLoop()
+        loop.run_until_complete(cancel_everything())
+        return weakref.ref(loop)
+
+    # A thread remembers its latest loop.
+    with ThreadPoolExecutor() as pool:
+        loop = pool.submit(abandon_a_loop).result()
+    gc.collect()
+    assert loop() is None
