@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from benchmarks.tensorboard_server import LOADED_BEFORE_SERVING, serve
+from tests.ports import reserved_port
 
 from .proxy import Proxy
 from .tensorboard_logs import write_logs
@@ -46,9 +47,7 @@ async def proxy(tensorboard):
 @pytest.fixture
 def unserved_url():
     """A port that is ours, so that nothing else can answer there, but is not listening."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+    return f"http://127.0.0.1:{reserved_port()}"
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import json
 import re
 import signal
-import socket
 import sys
 
 import pytest
@@ -228,10 +227,8 @@ async def test_a_served_loader_gets_the_headers_and_no_report_shows_them(loadtes
     assert "secret" not in result.out + result.err + refused.err + (folder / "r.html").read_text()
 
 
-async def test_a_server_that_is_down_gets_one_line(loadtest):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        result = await loadtest(f"http://127.0.0.1:{unused.getsockname()[1]}/users")
+async def test_a_server_that_is_down_gets_one_line(loadtest, unserved_url):
+    result = await loadtest(f"{unserved_url}/users")
     assert_fails_in_one_line(result, "cannot connect", status=2)
 
 
